@@ -135,7 +135,7 @@ func (p *process) runOnce(ctx context.Context) error {
 	mgr, err := manager.New(link, manager.Options{
 		Scheme: kube.Scheme(), Metrics: metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: new(true)},
-		Cache: cache.Options{ByObject: map[client.Object]cache.ByObject{
+		Cache: cache.Options{NewInformer: kube.NewInformer, ByObject: map[client.Object]cache.ByObject{
 			&corev1.Node{}: {Transform: rollout.TrimForCache}, &mcv1.MachineConfigNode{}: {Transform: rollout.TrimForCache},
 		}},
 		LeaderElection: p.elect, LeaderElectionID: "kiln-controller", LeaderElectionNamespace: kube.Namespace,

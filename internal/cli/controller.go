@@ -59,6 +59,7 @@ func controllerCommand() *cobra.Command {
 func controllerCache() cache.Options {
 	own := map[string]cache.Config{kube.Namespace: {}}
 	return cache.Options{
+		NewInformer:      kube.NewInformer,
 		DefaultTransform: cache.TransformStripManagedFields(),
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Secret{}:          {Namespaces: own},

@@ -1,0 +1,70 @@
+package inventory
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
+	"github.com/nodekiln/kiln/rollout/internal/plan"
+)
+
+// Trim is a cache transform that keeps of Nodes and MachineConfigNodes what Kiln's controllers
+// read. Most of a Node is its list of images and its managed fields. Trimming twice changes nothing more.
+func Trim(object any) (any, error) {
+	switch object := object.(type) {
+	case *corev1.Node:
+		return trimNode(object), nil
+	case *mcv1.MachineConfigNode:
+		trimOrders(object)
+	}
+	return object, nil
+}
+
+func trimOrders(orders *mcv1.MachineConfigNode) {
+	spec, status := &orders.Spec, &orders.Status
+	orders.ManagedFields, status.Conditions = nil, nil
+	for _, image := range []*mcv1.NodeImage{&status.Booted, &status.AppliedLive, &status.Staged, &status.Rollback} {
+		*image = internImage(*image)
+	}
+	for _, config := range []*string{&spec.ConfigVersion.Desired, &status.ConfigVersion.Desired, &status.ConfigVersion.Current} {
+		*config = plan.Intern(*config)
+	}
+	if order := spec.Order; order != nil {
+		order.Image, order.PublicKey = plan.Intern(order.Image), plan.Intern(order.PublicKey)
+	}
+}
+
+func trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{
+		TypeMeta: node.TypeMeta,
+		ObjectMeta: metav1.ObjectMeta{
+			Name: node.Name, UID: node.UID, ResourceVersion: node.ResourceVersion, CreationTimestamp: node.CreationTimestamp,
+			Labels: make(map[string]string, len(node.Labels)), Annotations: map[string]string{},
+		},
+		Spec: corev1.NodeSpec{Unschedulable: node.Spec.Unschedulable},
+	}
+	for key, value := range node.Labels {
+		trimmed.Labels[plan.Intern(key)] = plan.Intern(value)
+	}
+	for key := range annotationsOf(plan.Marks{}, false) {
+		if value, found := node.Annotations[key]; found {
+			trimmed.Annotations[key] = plan.Intern(value)
+		}
+	}
+	if value, found := node.Annotations[scaleDownDisabled]; found {
+		trimmed.Annotations[scaleDownDisabled] = value
+	}
+	if i := slices.IndexFunc(node.ManagedFields, isForeignCordon); node.Spec.Unschedulable && i >= 0 {
+		trimmed.ManagedFields = []metav1.ManagedFieldsEntry{node.ManagedFields[i]}
+	}
+	info := &node.Status.NodeInfo
+	trimmed.Status.NodeInfo = corev1.NodeSystemInfo{Architecture: info.Architecture, BootID: info.BootID}
+	for _, c := range node.Status.Conditions {
+		if c.Type == corev1.NodeReady || (c.Type == corev1.NodeDiskPressure || c.Type == corev1.NodeNetworkUnavailable) && c.Status != corev1.ConditionFalse {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.NodeCondition{Type: c.Type, Status: c.Status, LastTransitionTime: c.LastTransitionTime})
+		}
+	}
+	return trimmed
+}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/kubernetes"
+	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
 	toolscache "k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +23,7 @@ import (
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
 	"github.com/nodekiln/kiln/rollout/internal/drain"
 	"github.com/nodekiln/kiln/rollout/internal/inventory"
+	"github.com/nodekiln/kiln/rollout/internal/journal"
 	"github.com/nodekiln/kiln/rollout/internal/plan"
 )
 
@@ -49,11 +50,11 @@ func TrimForCache(object any) (any, error) { return inventory.Trim(object) }
 // reconciler plans for one pool at a time. The request for inventory.NoPool is for all other nodes.
 type reconciler struct {
 	Options
-	cache    cache.Cache
-	writer   inventory.Writer
-	evictor  kubernetes.Interface
-	recorder events.EventRecorder
-	echoes   echoes
+	cache   cache.Cache
+	writer  inventory.Writer
+	evictor kubernetes.Interface
+	journal *journal.Journal
+	echoes  echoes
 
 	// These are set when this process becomes the leader.
 	leading   context.Context
@@ -72,8 +73,12 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
+	events, err := eventsclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
-		Options: options, cache: mgr.GetCache(), evictor: evictor, recorder: mgr.GetEventRecorder("kiln-rollout"),
+		Options: options, cache: mgr.GetCache(), evictor: evictor, journal: journal.New(events, "kiln-rollout"),
 		writer: inventory.Writer{Client: mgr.GetClient(), Live: mgr.GetAPIReader()},
 	}
 	c, err := controller.NewTyped("rollout", mgr, controller.TypedOptions[string]{
@@ -83,7 +88,7 @@ func Setup(mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
-	return c.Watch(source.TypedFunc[string](r.watch))
+	return errors.Join(mgr.Add(r.journal), c.Watch(source.TypedFunc[string](r.watch)))
 }
 
 // watch fills the inventory and keeps it current. No plan is made until it returns.

@@ -155,6 +155,9 @@ func (r *reconciler) emit(ctx context.Context, pool *mcv1.MachineConfigPool, eve
 		eventType = corev1.EventTypeWarning
 	}
 	note := text.Cut(text.Line(event.Message), maxNote)
-	log.FromContext(ctx).Info(note, "reason", event.Reason, subject.Kind, subject.Name)
-	r.recorder.Eventf(&subject, nil, eventType, event.Reason, "Rollout", "%s", note)
+	logger := log.FromContext(ctx)
+	if !r.journal.Add(subject, eventType, event.Reason, note) {
+		logger = logger.WithValues("event", "dropped, as too many wait for the API server")
+	}
+	logger.Info(note, "reason", event.Reason, subject.Kind, subject.Name)
 }

@@ -3,10 +3,8 @@ package build
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -41,9 +39,7 @@ const maxEventNote = 1024
 
 // urlSecrets matches a URL's login and its query. Registries redirect to signed URLs, and
 // package repositories may have a token in theirs.
-var urlSecrets = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(://)(?:[^\s/"']*@)?([^\s?"']*)(?:\?[^\s"']*)?`)
-})
+var urlSecrets = text.Pattern(`(://)(?:[^\s/"']*@)?([^\s?"']*)(?:\?[^\s"']*)?`)
 
 func withoutSecrets(message string) string { return urlSecrets().ReplaceAllString(message, "$1$2") }
 

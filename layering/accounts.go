@@ -3,19 +3,19 @@ package layering
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/nodekiln/kiln/internal/imagefmt"
 	"github.com/nodekiln/kiln/internal/machine"
+	"github.com/nodekiln/kiln/internal/text"
 )
 
 // sshKeyDir is the program through which CoreOS's sshd reads authorized_keys.d.
 const sshKeyDir = "/usr/libexec/ssh-key-dir"
 
 var (
-	accountName    = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,254}$`)
+	accountName    = text.Pattern(`^[A-Za-z0-9_][A-Za-z0-9_.@$-]{0,254}$`)
 	errAccountName = errors.New("it is not a name that an account can have")
 )
 
@@ -35,7 +35,7 @@ func (l *layout) findID(database, name string, mutable bool) (uint32, error) {
 	if name == "" || name == "root" {
 		return 0, nil
 	}
-	if !accountName.MatchString(name) {
+	if !accountName().MatchString(name) {
 		return 0, errAccountName
 	}
 	if strings.Trim(name, "0123456789") == "" {
@@ -73,7 +73,7 @@ func (l *layout) addAccounts(users []machine.User) (accounts []imagefmt.Account)
 
 func (l *layout) addAccount(user machine.User) (imagefmt.Account, error) {
 	account := imagefmt.Account{Name: user.Name}
-	if !accountName.MatchString(user.Name) {
+	if !accountName().MatchString(user.Name) {
 		return account, errAccountName
 	}
 	if strings.ContainsAny(user.PasswordHash, ":\r\n\x00") {

@@ -14,6 +14,7 @@ import (
 const firstCollection = 1000
 
 func init() {
+	runtime.MemProfileRate = 0 // controller-runtime links the profiler, which nothing here serves
 	if os.Getenv("GOGC") != "" {
 		return
 	}

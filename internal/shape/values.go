@@ -7,16 +7,21 @@ import (
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/nodekiln/kiln/internal/problem"
 	"github.com/nodekiln/kiln/internal/text"
 )
 
-var unmarshaler = reflect.TypeFor[json.Unmarshaler]()
+var (
+	unmarshaler = reflect.TypeFor[json.Unmarshaler]()
+	anyJSON     = reflect.TypeFor[runtime.RawExtension]()
+)
 
 // fits tells whether value can be decoded into t, once the faults inside it are removed.
 func (c *checker) fits(value any, t reflect.Type, field string) bool {
 	t = indirect(t)
-	if value == nil {
+	if value == nil || t == anyJSON {
 		return true
 	}
 	if reflect.PointerTo(t).Implements(unmarshaler) {

@@ -159,8 +159,8 @@ func checkChoice(word string, known []string, at problem.Place, problems *proble
 // The node's main file is not known here, so a rule that it could satisfy is only a warning.
 func checkTogether(merged shape.Object, autoSizing bool, at problem.Place, problems *problem.List) {
 	var config kubeletv1.KubeletConfiguration
-	if shape.Convert(merged, &config) != nil {
-		return // shape.Check has reported it
+	if len(merged) == 0 || shape.Convert(merged, &config) != nil {
+		return // shape.Check has reported what does not convert
 	}
 	checkCollection(config, at, problems)
 	if config.SystemReservedCgroup != "" && config.SystemCgroups != "" && config.SystemReservedCgroup != config.SystemCgroups {

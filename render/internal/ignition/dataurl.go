@@ -66,6 +66,10 @@ func needsEscape(r rune) bool {
 }
 
 func decodeBase64(text string) (data []byte, liberty string, err error) {
+	// The length tells that the decoder has skipped no line break.
+	if data, err := base64.StdEncoding.DecodeString(text); err == nil && base64.StdEncoding.EncodedLen(len(data)) == len(text) {
+		return data, "", nil
+	}
 	joined := strings.Join(strings.Fields(text), "")
 	bare := strings.TrimRight(joined, "=")
 	encoding := base64.RawStdEncoding

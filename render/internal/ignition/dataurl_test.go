@@ -20,6 +20,7 @@ var dataURLs = []struct {
 	{"data:,# café\nline\n", "# café\nline\n", true},
 	{"data:;base64,YWI", "ab", true},
 	{"data:;base64,YW\r\n  Jj\nZA==\n", "abcd", true},
+	{"data:;base64,YWJj\r\nZA==\r\n", "abcd", true},
 	{"data:;base64, YWI=", "ab", true},
 	{"data:;base64,-_8=", "\xfb\xff", true},
 	{"data:text/plain; charset=utf-8; base64,YWI=", "ab", true},

@@ -141,12 +141,14 @@ func last(places []problem.Place) (place problem.Place) {
 
 // JSON returns the config as spec 3.5, with every file inline.
 func (m Merged) JSON() []byte {
-	config := m.config
-	config.Storage.Files = slices.Clone(config.Storage.Files)
-	for i, file := range config.Storage.Files {
-		source, compression := pack(m.contents[file.Path])
-		config.Storage.Files[i].Contents = types.Resource{Source: &source, Compression: compression}
+	tree := shape.Sparse(m.config)
+	for i, file := range shape.Get[[]any](tree, "storage", "files") {
+		contents := shape.Get[shape.Object](file, "contents")
+		source, compression := pack(m.contents[m.config.Storage.Files[i].Path])
+		if contents["source"] = source; compression != nil {
+			contents["compression"] = *compression
+		}
 	}
-	data, _ := json.Marshal(shape.Sparse(config)) // decoded JSON always encodes
+	data, _ := json.Marshal(tree) // decoded JSON always encodes
 	return data
 }

@@ -121,6 +121,7 @@ func (d *document) countEntries() int {
 }
 
 func (d *document) parseSpec3() {
+	inline := d.setContentsAside()
 	clean, _ := json.Marshal(d.tree) // decoded JSON always encodes
 	config, report, err := v3_5.ParseCompatibleVersion(clean)
 	d.addReport(report)
@@ -130,5 +131,23 @@ func (d *document) parseSpec3() {
 		}
 		_ = json.Unmarshal(clean, &config) // only so that its other problems are found too
 	}
+	for i := range config.Storage.Files {
+		if source, found := inline[i]; found {
+			config.Storage.Files[i].Contents.Source = &source
+		}
+	}
 	d.config = config
+}
+
+// setContentsAside empties the files' data URLs, which mendSources has checked, and returns them by
+// position. They are most of a config's bytes, and Ignition would go through them again and again.
+func (d *document) setContentsAside() map[int]string {
+	inline := map[int]string{}
+	for i, file := range shape.Get[[]any](d.tree, "storage", "files") {
+		contents := shape.Get[shape.Object](file, "contents")
+		if source, _ := contents["source"].(string); isDataURL(source) {
+			inline[i], contents["source"] = source, dataURL(nil)
+		}
+	}
+	return inline
 }

@@ -22,8 +22,9 @@ import (
 
 const (
 	// Backlog is how many Events may wait to be written.
-	Backlog        = 4096
-	writers        = 4
+	Backlog = 4096
+	// writers keep up with a rollout even when the API server takes half a second for each Event.
+	writers        = 32
 	requestTimeout = 30 * time.Second
 )
 

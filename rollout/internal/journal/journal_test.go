@@ -65,7 +65,7 @@ func TestEachEventIsWrittenOnce(t *testing.T) {
 	})
 	events := journal.New(eventsclient.NewForConfigOrDie(config), "kiln-rollout")
 	// The API server refuses these. Were they tried again, they would hold up the rest for minutes.
-	for range 8 {
+	for range 100 {
 		events.Add(node, corev1.EventTypeNormal, "", "without a reason")
 	}
 	want := map[string]int{"unanswered": 1, "unsent": 1}

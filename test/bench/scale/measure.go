@@ -207,6 +207,20 @@ func (b *bench) check(ctx context.Context) error {
 		b.peak = max(b.peak, b.audit.Peak(name))
 	}
 	b.handover = p99(handovers)
+	return b.checkEvents(ctx)
+}
+
+// checkEvents keeps the controller from saving memory or time by leaving Events out.
+func (b *bench) checkEvents(ctx context.Context) error {
+	for _, reason := range []string{"Staging", "Staged", "Cordon", "Rebooting", "Uncordon", "Updated"} {
+		var events corev1.EventList
+		if err := b.api.Client.List(ctx, &events, client.MatchingFields{"reason": reason}); err != nil {
+			return err
+		}
+		if len(events.Items) < b.nodes {
+			return fmt.Errorf("%d nodes left only %d Events with the reason %s", b.nodes, len(events.Items), reason)
+		}
+	}
 	return nil
 }
 

@@ -51,6 +51,10 @@ func (b *builder) findStack(ctx context.Context, image *store.Image) *stack {
 	return s
 }
 
+// layerReads has this process's builds take turns at the same layers. A new base reaches every pool
+// at once: the first build reads it, and the others then find it indexed and copied.
+var layerReads turns
+
 // stackUp adds s, whose first layers are those of the platform's stack so far. It sees to it that
 // the others are indexed and at the destination, reading them only if it must and then once.
 func (b *builder) stackUp(ctx context.Context, p *platform, s *stack, what string) error {
@@ -60,8 +64,21 @@ func (b *builder) stackUp(ctx context.Context, p *platform, s *stack, what strin
 	}
 	p.stacks = append(p.stacks, s)
 
+	needsCopy := !s.recorded && p.destination != nil
+	if s.index != nil && !needsCopy {
+		return nil
+	}
+	giveBack, err := layerReads.take(ctx, b.base.Location.String()+" "+s.name)
+	if err != nil {
+		return err
+	}
+	defer giveBack()
+	if s.index == nil {
+		s.index = decodeIndex(b.cache.Get(s.name))
+	}
+
 	transfer, step := store.Transfer{}, "Reading"
-	if !s.recorded && p.destination != nil {
+	if needsCopy {
 		transfer.To, step = p.destination, "Copying"
 	}
 	scanned := make([]*layering.Layer, len(added))

@@ -52,7 +52,7 @@ spec:
             httpGet: {path: /readyz, port: 8796}
             timeoutSeconds: 10
           resources:
-            requests: {cpu: 10m, memory: 50Mi}
+            requests: {cpu: 10m, memory: 100Mi}
             limits: {memory: 256Mi}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -87,7 +87,7 @@ func serverDaemonSet(from installation, nodeSelector map[string]string) *appsv1.
 	container.Env = append(container.Env, from.hostEndpoint...)
 	container.Ports = []corev1.ContainerPort{{Name: "https", ContainerPort: serverPort}}
 	container.ReadinessProbe = probe("/healthz", serverPort, corev1.URISchemeHTTPS)
-	container.Resources = resources("10m", "50Mi", "512Mi")
+	container.Resources = resources("10m", "100Mi", "512Mi")
 	return daemonSet(serverName, pod, intstr.FromInt32(1))
 }
 

@@ -52,7 +52,8 @@ func (b *builder) findStack(ctx context.Context, image *store.Image) *stack {
 }
 
 // layerReads has this process's builds take turns at the same layers. A new base reaches every pool
-// at once: the first build reads it, and the others then find it indexed and copied.
+// at once: the first build reads it, and the others then find it indexed and copied. Copies to
+// different repositories do not wait for each other, so a registry that hangs holds up only its own pools.
 var layerReads turns
 
 // stackUp adds s, whose first layers are those of the platform's stack so far. It sees to it that
@@ -68,7 +69,12 @@ func (b *builder) stackUp(ctx context.Context, p *platform, s *stack, what strin
 	if s.index != nil && !needsCopy {
 		return nil
 	}
-	giveBack, err := layerReads.take(ctx, b.base.Location.String()+" "+s.name)
+	transfer, step, turn := store.Transfer{}, "Reading", b.base.Location.String()+" "+s.name
+	if needsCopy {
+		transfer.To, step = p.destination, "Copying"
+		turn += " " + p.destination.Location.Name(b.base.Digest)
+	}
+	giveBack, err := layerReads.take(ctx, turn)
 	if err != nil {
 		return err
 	}
@@ -77,10 +83,6 @@ func (b *builder) stackUp(ctx context.Context, p *platform, s *stack, what strin
 		s.index = decodeIndex(b.cache.Get(s.name))
 	}
 
-	transfer, step := store.Transfer{}, "Reading"
-	if needsCopy {
-		transfer.To, step = p.destination, "Copying"
-	}
 	scanned := make([]*layering.Layer, len(added))
 	if s.index == nil {
 		transfer.Scan = func(position int, layer io.Reader) (err error) {

@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,8 +34,12 @@ func newSharedBase(t *testing.T) sharedBase {
 }
 
 func (b sharedBase) build(ctx context.Context, pool string) error {
+	return b.buildTo(ctx, b.to.Host, pool)
+}
+
+func (b sharedBase) buildTo(ctx context.Context, host, pool string) error {
 	plain := build.Registries{TLSVerify: new(false)}
-	_, err := build.Run(ctx, build.Request{Pool: pool, Config: &machine.Config{}, Base: b.name, To: b.to.Host + "/os:" + pool, Pull: plain, Push: plain})
+	_, err := build.Run(ctx, build.Request{Pool: pool, Config: &machine.Config{}, Base: b.name, To: host + "/os:" + pool, Pull: plain, Push: plain})
 	return err
 }
 
@@ -77,5 +85,36 @@ func TestBuildsThatShareABaseEndApart(t *testing.T) {
 	resume()
 	if err := <-patient; err != nil {
 		t.Errorf("the build that waited did not take over: %v", err)
+	}
+}
+
+func TestARegistryThatHangsHoldsUpOnlyItsOwnPools(t *testing.T) {
+	t.Parallel()
+	base := newSharedBase(t)
+	var hanging atomic.Int32
+	hung := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case strings.Contains(r.URL.Path, "/blobs/"):
+			hanging.Add(1)
+			<-r.Context().Done()
+			hanging.Add(-1)
+		case r.URL.Path != "/v2/":
+			http.NotFound(w, r)
+		}
+	}))
+	defer hung.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	var stuck errgroup.Group
+	stuck.Go(func() error { return base.buildTo(ctx, hung.Listener.Addr().String(), "stuck") })
+	defer func() {
+		cancel()
+		_ = stuck.Wait()
+	}()
+	check(t, wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true,
+		func(context.Context) (bool, error) { return hanging.Load() > 0, nil }))
+
+	check(t, base.build(ctx, "healthy"))
+	if hanging.Load() == 0 {
+		t.Error("the healthy pool was built only after the other had given up")
 	}
 }

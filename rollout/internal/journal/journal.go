@@ -1,7 +1,8 @@
-// Package journal writes a rollout's Events, and forgets each once it is written.
+// Package journal writes a rollout's Events in bounded memory.
 //
 // client-go's recorder keeps every Event for 6 to 12 minutes in case it is repeated, and a goroutine
-// for each that is not yet written. A rollout has about eight Events for a node, and repeats none.
+// for each that is not yet written. A rollout has about eight Events for a node, and repeats one
+// only when it tries a failed write again.
 package journal
 
 import (
@@ -17,12 +18,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
 	"k8s.io/client-go/tools/record/util"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 const (
 	// Backlog is how many Events may wait to be written.
 	Backlog = 4096
+	// remembered is how many of the latest Events a repeat is looked for among.
+	remembered = 1024
 	// writers keep up with a rollout even when the API server takes half a second for each Event.
 	writers        = 32
 	requestTimeout = 30 * time.Second
@@ -36,6 +40,13 @@ type Journal struct {
 	events               eventsclient.EventInterface
 	controller, instance string
 	waiting              chan *eventsv1.Event
+	latest               *lru.Cache
+}
+
+// occurrence tells Events apart. The subject's version is part of it.
+type occurrence struct {
+	subject      corev1.ObjectReference
+	reason, note string
 }
 
 // New returns a Journal for Events about objects that have no namespace.
@@ -43,12 +54,16 @@ func New(client eventsclient.EventsGetter, controller string) *Journal {
 	host, _ := os.Hostname()
 	return &Journal{
 		events: client.Events(metav1.NamespaceDefault), controller: controller, instance: controller + "-" + host,
-		waiting: make(chan *eventsv1.Event, Backlog),
+		waiting: make(chan *eventsv1.Event, Backlog), latest: lru.New(remembered),
 	}
 }
 
-// Add never waits. It reports whether the backlog had room for the Event.
+// Add never waits. It leaves out a repeat, and returns false if the backlog had no room for the Event.
 func (j *Journal) Add(subject corev1.ObjectReference, eventType, reason, note string) bool {
+	key := occurrence{subject, reason, note}
+	if _, repeated := j.latest.Get(key); repeated {
+		return true
+	}
 	now := time.Now()
 	select {
 	case j.waiting <- &eventsv1.Event{
@@ -56,6 +71,7 @@ func (j *Journal) Add(subject corev1.ObjectReference, eventType, reason, note st
 		EventTime:  metav1.NewMicroTime(now), ReportingController: j.controller, ReportingInstance: j.instance,
 		Regarding: subject, Type: eventType, Action: "Rollout", Reason: reason, Note: note,
 	}:
+		j.latest.Add(key, nil)
 		return true
 	default:
 		return false

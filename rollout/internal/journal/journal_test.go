@@ -65,16 +65,22 @@ func TestEachEventIsWrittenOnce(t *testing.T) {
 	})
 	events := journal.New(eventsclient.NewForConfigOrDie(config), "kiln-rollout")
 	// The API server refuses these. Were they tried again, they would hold up the rest for minutes.
-	for range 100 {
-		events.Add(node, corev1.EventTypeNormal, "", "without a reason")
+	for i := range 100 {
+		events.Add(node, corev1.EventTypeNormal, "", fmt.Sprint("without a reason ", i))
 	}
 	want := map[string]int{"unanswered": 1, "unsent": 1}
 	for i := range 20 {
 		want[fmt.Sprint("100% of step ", i)] = 1
 	}
+	changed := node
+	changed.ResourceVersion = "8"
+	for _, subject := range []corev1.ObjectReference{node, node, changed, node} {
+		events.Add(subject, corev1.EventTypeWarning, "StagingStalled", "about two versions")
+	}
 	for note := range want {
 		events.Add(node, corev1.EventTypeNormal, "Staging", note)
 	}
+	want["about two versions"] = 2
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	go func() { _ = events.Start(ctx) }()
@@ -97,7 +103,7 @@ func TestEachEventIsWrittenOnce(t *testing.T) {
 func TestAFullBacklogHoldsNobodyUp(t *testing.T) {
 	unstarted := journal.New(eventsclient.New(nil), "kiln-rollout")
 	for i := range journal.Backlog + 1 {
-		if taken := unstarted.Add(node, corev1.EventTypeNormal, "Staging", "note"); taken != (i < journal.Backlog) {
+		if taken := unstarted.Add(node, corev1.EventTypeNormal, "Staging", fmt.Sprint(i)); taken != (i < journal.Backlog) {
 			t.Fatalf("Event %d taken: %t", i, taken)
 		}
 	}

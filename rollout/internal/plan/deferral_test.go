@@ -1,10 +1,13 @@
 package plan_test
 
 import (
+	"maps"
+	"strings"
 	"testing"
 	"time"
 
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
+	"github.com/nodekiln/kiln/rollout/internal/plan"
 )
 
 func TestANodeThatKeepsWastingDrainsIsTriedEverMoreRarely(t *testing.T) {
@@ -31,6 +34,29 @@ func TestANodeThatKeepsWastingDrainsIsTriedEverMoreRarely(t *testing.T) {
 		s.retry(0)
 		if took := s.until("the end", s.settled); took > 10*time.Minute {
 			t.Errorf("%s: a retry took %s", name, took)
+		}
+	}
+}
+
+func TestABlockedDrainIsAnnouncedOnceHoweverLongItsMessage(t *testing.T) {
+	for _, more := range []int{0, 100} {
+		s := settledPool(t, 8, 2, mcv1.RolloutPolicy{})
+		planner := s.planner
+		s.planner = func(in plan.Input) plan.Plan {
+			in.Drains = maps.Clone(in.Drains)
+			for name, state := range in.Drains {
+				if state.Blocked {
+					state.Message += strings.Repeat("; so is another pod", more)
+					in.Drains[name] = state
+				}
+			}
+			return planner(in)
+		}
+		s.hosts[0].pods, s.hosts[0].budgetBlocks = true, true
+		s.build(0, boots)
+		s.wait(30 * time.Minute)
+		if count := s.tally["DrainBlocked"]; count != 1 {
+			t.Errorf("a drain blocked by %d pods was announced %d times", more+1, count)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
+	"github.com/nodekiln/kiln/internal/text"
 )
 
 // DrainTimedOut begins the message of a node that was passed over at drainTimeout.
@@ -123,7 +124,7 @@ func (p *planner) drain(s *slot) bool {
 	if state.Done {
 		return true
 	}
-	if state.Blocked && state.Message != s.Message {
+	if state.Blocked && text.Cut(state.Message, maxMessage) != s.Message {
 		p.warn(n, "DrainBlocked", "%s", state.Message)
 		p.out.Commit = true
 	}

@@ -52,8 +52,8 @@ func (t *target) aimed(n *Node) bool {
 	return part != nil && n.Spec.Order.Image == part.image
 }
 
-// Intern returns the one copy of s. Thousands of nodes hold the same few strings, and
-// strings that share their bytes compare at once.
+// Intern returns a copy of s that equal strings share, until the next garbage collection starts a
+// new one. Thousands of nodes hold the same few strings, and strings that share their bytes compare at once.
 func Intern(s string) string { return unique.Make(s).Value() }
 
 // takeRetry forgets rejections and deferrals when the retry annotation has changed.

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
@@ -213,12 +215,17 @@ func (b *bench) check(ctx context.Context) error {
 // checkEvents keeps the controller from saving memory or time by leaving Events out.
 func (b *bench) checkEvents(ctx context.Context) error {
 	for _, reason := range []string{"Staging", "Staged", "Cordon", "Rebooting", "Uncordon", "Updated"} {
-		var events corev1.EventList
-		if err := b.api.Client.List(ctx, &events, client.MatchingFields{"reason": reason}); err != nil {
-			return err
-		}
-		if len(events.Items) < b.nodes {
-			return fmt.Errorf("%d nodes left only %d Events with the reason %s", b.nodes, len(events.Items), reason)
+		subjects := sets.New[string]()
+		err := wait.PollUntilContextTimeout(ctx, 2*time.Second, time.Minute, true, func(ctx context.Context) (bool, error) {
+			var events corev1.EventList
+			err := b.api.Client.List(ctx, &events, client.MatchingFields{"reason": reason, "involvedObject.kind": "Node"})
+			for _, event := range events.Items {
+				subjects.Insert(event.InvolvedObject.Name)
+			}
+			return subjects.Len() == b.nodes, err
+		})
+		if err != nil {
+			return fmt.Errorf("%d of %d nodes have an Event with the reason %s: %w", subjects.Len(), b.nodes, reason, err)
 		}
 	}
 	return nil

@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -91,30 +87,21 @@ func TestBuildsThatShareABaseEndApart(t *testing.T) {
 func TestARegistryThatHangsHoldsUpOnlyItsOwnPools(t *testing.T) {
 	t.Parallel()
 	base := newSharedBase(t)
-	var hanging atomic.Int32
-	hung := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case strings.Contains(r.URL.Path, "/blobs/"):
-			hanging.Add(1)
-			<-r.Context().Done()
-			hanging.Add(-1)
-		case r.URL.Path != "/v2/":
-			http.NotFound(w, r)
-		}
-	}))
-	defer hung.Close()
+	hung := registry.ForTest(t, registry.Options{})
+	resume := hung.StallPush(base.layers[0])
+	defer resume()
 	ctx, cancel := context.WithCancel(t.Context())
 	var stuck errgroup.Group
-	stuck.Go(func() error { return base.buildTo(ctx, hung.Listener.Addr().String(), "stuck") })
+	stuck.Go(func() error { return base.buildTo(ctx, hung.Host, "stuck") })
 	defer func() {
 		cancel()
 		_ = stuck.Wait()
 	}()
 	check(t, wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true,
-		func(context.Context) (bool, error) { return hanging.Load() > 0, nil }))
+		func(context.Context) (bool, error) { return hung.Stalled() > 0, nil }))
 
 	check(t, base.build(ctx, "healthy"))
-	if hanging.Load() == 0 {
+	if hung.Stalled() == 0 {
 		t.Error("the healthy pool was built only after the other had given up")
 	}
 }

@@ -55,8 +55,8 @@ type Registry struct {
 }
 
 type stall struct {
-	blob    string
-	resumed chan struct{}
+	method, blob string
+	resumed      chan struct{}
 }
 
 // Start starts a registry that stores in dir.
@@ -105,18 +105,25 @@ func (r *Registry) Stop() {
 func (r *Registry) SetDown(down bool) { r.down.Store(down) }
 
 // Stall holds up downloads of the blob with this digest until the result is called.
-func (r *Registry) Stall(blob string) (resume func()) {
-	s := &stall{blob, make(chan struct{})}
+func (r *Registry) Stall(blob string) (resume func()) { return r.hold(http.MethodGet, blob) }
+
+// StallPush holds up the question that begins a push of the blob: whether the registry has it.
+func (r *Registry) StallPush(blob string) (resume func()) { return r.hold(http.MethodHead, blob) }
+
+func (r *Registry) hold(method, blob string) (resume func()) {
+	s := &stall{method, blob, make(chan struct{})}
 	r.stall.Store(s)
 	return sync.OnceFunc(func() { close(s.resumed) })
 }
 
-// Stalled counts the downloads that are being held up.
+// Stalled counts the requests that are being held up.
 func (r *Registry) Stalled() int { return int(r.stalled.Load()) }
 
 // Downloads says whether the request is for the content of the blob with this digest.
-func (r Request) Downloads(blob string) bool {
-	return r.Method == http.MethodGet && strings.HasSuffix(r.Path, "/blobs/"+blob)
+func (r Request) Downloads(blob string) bool { return r.is(http.MethodGet, blob) }
+
+func (r Request) is(method, blob string) bool {
+	return r.Method == method && strings.HasSuffix(r.Path, "/blobs/"+blob)
 }
 
 // TakeRequests returns the requests since the last call.
@@ -134,7 +141,7 @@ func (r *Registry) observe(next http.Handler) http.Handler {
 		r.mutex.Lock()
 		r.requests = append(r.requests, seen)
 		r.mutex.Unlock()
-		if s := r.stall.Load(); s != nil && seen.Downloads(s.blob) {
+		if s := r.stall.Load(); s != nil && seen.is(s.method, s.blob) {
 			r.stalled.Add(1)
 			select {
 			case <-s.resumed:

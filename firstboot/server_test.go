@@ -27,6 +27,7 @@ func TestServer(t *testing.T) {
 	t.Run("a caller without a token learns nothing", f.strangers)
 	t.Run("routes", f.routes)
 	t.Run("specs", f.specs)
+	t.Run("a large file", f.largeFile)
 	t.Run("which image", f.whichImage)
 	t.Run("install-time sections", f.installTime)
 	t.Run("pointer", f.pointer)
@@ -119,6 +120,19 @@ func (f *fixture) specs(t *testing.T) {
 	for version, want := range map[string]int{"2.2.0": 400, "3.1.0": 500, "3.2.0": 200} {
 		if got := f.get(t, "specs", version); got.Status != want {
 			t.Errorf("%s: got %+v, want %d", version, got, want)
+		}
+	}
+}
+
+func (f *fixture) largeFile(t *testing.T) {
+	text := strings.Repeat("line", 100_000)
+	f.publish(t, f.newPool(t, "large"), motd(text))
+	for _, version := range []string{"3.0.0", "3.5.0"} {
+		got := f.get(t, "large", version)
+		unpacked, err := gzip.NewReader(strings.NewReader(contentsOf(t, parse(t, got), "/etc/motd")))
+		must(t, err)
+		if contents, _ := io.ReadAll(unpacked); string(contents) != text || len(got.Body) > len(text)/10 {
+			t.Errorf("%s: a file of %d bytes came as %d, in an answer of %d", version, len(text), len(contents), len(got.Body))
 		}
 	}
 }

@@ -43,6 +43,8 @@ func TestANodeFromItsFirstBootToALaterEdit(t *testing.T) {
 	c := start(t, 1)
 	withAccount := os.Geteuid() == 0 // useradd needs root
 	manifests := config("node", firstConfig)
+	large := strings.Repeat("compressed-on-the-way", 2000)
+	manifests += config("sizes", `storage: {files: [{path: /etc/empty}, {path: /etc/large, contents: {source: "data:,`+large+`"}}]}`)
 	if withAccount {
 		manifests += config("account", `passwd: {users: [{name: ops, uid: 1500, sshAuthorizedKeys: ["ssh-ed25519 AAAA ops"]}]}`)
 	}
@@ -52,6 +54,8 @@ func TestANodeFromItsFirstBootToALaterEdit(t *testing.T) {
 
 	host := c.install(pointer)
 	c.wantFile(host.Path("/etc/edited"), "first")
+	c.wantFile(host.Path("/etc/empty"), "")
+	c.wantFile(host.Path("/etc/large"), large)
 	c.wantFile(host.Path("/usr/share/read-only"), "(missing)")
 	if withAccount {
 		c.wantFile(host.Path("/home/ops/.ssh/authorized_keys.d/ignition"), "ssh-ed25519 AAAA ops\n")

@@ -1,12 +1,12 @@
 package ignition
 
 import (
-	"encoding/base64"
 	"slices"
 	"strconv"
 
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
+	"github.com/nodekiln/kiln/internal/dataurl"
 	"github.com/nodekiln/kiln/internal/imagefmt"
 	"github.com/nodekiln/kiln/internal/machine"
 )
@@ -28,7 +28,8 @@ func Compose(rendered types.Config, image *imagefmt.Image, held *machine.Config)
 	writable := func(path string, owner machine.Owner) bool { return !readOnly[path] && knows(config.Passwd, owner) }
 	for _, file := range held.Files {
 		if writable(file.Path, file.Owner) {
-			entry := File(file.Path, int(file.Mode), Inline(file.Contents))
+			source, compression := dataurl.Pack(file.Contents)
+			entry := File(file.Path, int(file.Mode), types.Resource{Source: &source, Compression: compression})
 			entry.Node = node(file.Path, file.Owner, true)
 			config.Storage.Files = append(config.Storage.Files, entry)
 		}
@@ -135,7 +136,7 @@ func File(path string, mode int, contents types.Resource) types.File {
 
 // Inline is a resource that holds its contents.
 func Inline(contents []byte) types.Resource {
-	return types.Resource{Source: new("data:;base64," + base64.StdEncoding.EncodeToString(contents))}
+	return types.Resource{Source: new(dataurl.Encode(contents))}
 }
 
 // Remote is a resource on the first-boot server.

@@ -1,8 +1,6 @@
 package ignition
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -89,25 +87,4 @@ func decodeBase64(text string) (data []byte, liberty string, err error) {
 		return nil, "", errors.New("the data URL's base64 is cut short")
 	}
 	return data, liberty, nil
-}
-
-func dataURL(data []byte) string {
-	if len(data) == 0 {
-		return "data:,"
-	}
-	return "data:;base64," + base64.StdEncoding.EncodeToString(data)
-}
-
-// pack returns data as a data URL and its compression. A pool's files share one API object,
-// so large ones are compressed.
-func pack(data []byte) (source string, compression *string) {
-	const worthCompressing = 16 << 10
-	if len(data) >= worthCompressing {
-		var packed bytes.Buffer
-		writer := gzip.NewWriter(&packed)
-		if _, err := writer.Write(data); err == nil && writer.Close() == nil && packed.Len() < len(data) {
-			return dataURL(packed.Bytes()), new("gzip")
-		}
-	}
-	return dataURL(data), nil
 }

@@ -5,7 +5,9 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/vincent-petithory/dataurl"
+	strict "github.com/vincent-petithory/dataurl"
+
+	"github.com/nodekiln/kiln/internal/dataurl"
 )
 
 var dataURLs = []struct {
@@ -55,7 +57,7 @@ func FuzzDataURL(f *testing.F) {
 		f.Add(c.source)
 	}
 	f.Fuzz(func(t *testing.T, source string) {
-		for _, encoded := range []string{dataURL([]byte(source)), "data:," + url.PathEscape(source)} {
+		for _, encoded := range []string{dataurl.Encode([]byte(source)), "data:," + url.PathEscape(source)} {
 			if got, liberty, err := decodeDataURL(encoded); err != nil || liberty != "" || string(got) != source {
 				t.Fatalf("%q: got %q, %q, %v", encoded, got, liberty, err)
 			}
@@ -67,7 +69,7 @@ func FuzzDataURL(f *testing.F) {
 		if err != nil || liberty != "" {
 			return
 		}
-		if theirs, err := dataurl.DecodeString(source); err == nil && !bytes.Equal(got, theirs.Data) {
+		if theirs, err := strict.DecodeString(source); err == nil && !bytes.Equal(got, theirs.Data) {
 			t.Fatalf("%q: got %q, but Ignition reads %q", source, got, theirs.Data)
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nodekiln/kiln/internal/dataurl"
 	"github.com/nodekiln/kiln/internal/problem"
 	"github.com/nodekiln/kiln/internal/shape"
 )
@@ -123,5 +124,5 @@ func (d *document) mendSource(resource shape.Object, source, field string) {
 	} else if liberty != "" {
 		d.warn(field, "the data URL "+liberty+", which Kiln accepts but Ignition and OpenShift do not", sourceFix)
 	}
-	resource["source"] = dataURL(data)
+	resource["source"] = dataurl.Encode(data)
 }

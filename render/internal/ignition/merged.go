@@ -10,6 +10,7 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 	"github.com/coreos/ignition/v2/config/validate"
 
+	"github.com/nodekiln/kiln/internal/dataurl"
 	"github.com/nodekiln/kiln/internal/problem"
 	"github.com/nodekiln/kiln/internal/shape"
 )
@@ -144,7 +145,7 @@ func (m Merged) JSON() []byte {
 	tree := shape.Sparse(m.config)
 	for i, file := range shape.Get[[]any](tree, "storage", "files") {
 		contents := shape.Get[shape.Object](file, "contents")
-		source, compression := pack(m.contents[m.config.Storage.Files[i].Path])
+		source, compression := dataurl.Pack(m.contents[m.config.Storage.Files[i].Path])
 		if contents["source"] = source; compression != nil {
 			contents["compression"] = *compression
 		}

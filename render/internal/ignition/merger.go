@@ -9,6 +9,7 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5"
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
+	"github.com/nodekiln/kiln/internal/dataurl"
 	"github.com/nodekiln/kiln/internal/problem"
 	"github.com/nodekiln/kiln/internal/shape"
 	"github.com/nodekiln/kiln/render/internal/remote"
@@ -85,7 +86,7 @@ func (m *Merger) readAuthorities(ctx context.Context, r *reading) {
 	for i, authority := range authorities {
 		pem, _ := m.read(ctx, r, fmt.Sprintf("ignition.security.tls.certificateAuthorities[%d]", i), authority)
 		r.authorities = slices.Concat(r.authorities, pem, []byte("\n"))
-		authorities[i] = types.Resource{Source: new(dataURL(pem))}
+		authorities[i] = types.Resource{Source: new(dataurl.Encode(pem))}
 	}
 }
 

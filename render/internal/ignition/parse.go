@@ -17,6 +17,7 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5"
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
+	"github.com/nodekiln/kiln/internal/dataurl"
 	"github.com/nodekiln/kiln/internal/problem"
 	"github.com/nodekiln/kiln/internal/shape"
 )
@@ -146,7 +147,7 @@ func (d *document) setContentsAside() map[int]string {
 	for i, file := range shape.Get[[]any](d.tree, "storage", "files") {
 		contents := shape.Get[shape.Object](file, "contents")
 		if source, _ := contents["source"].(string); isDataURL(source) {
-			inline[i], contents["source"] = source, dataURL(nil)
+			inline[i], contents["source"] = source, dataurl.Encode(nil)
 		}
 	}
 	return inline

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
+	"github.com/nodekiln/kiln/build"
 	"github.com/nodekiln/kiln/firstboot/internal/ignition"
 	"github.com/nodekiln/kiln/internal/access"
 	"github.com/nodekiln/kiln/internal/firstorder"
@@ -29,32 +30,44 @@ type caller struct {
 	spec    ignition.Spec
 }
 
-// configFor returns a pool's config, and the image that it leads to.
-func (s *server) configFor(ctx context.Context, pool *mcv1.MachineConfigPool, to caller) (config types.Config, image string, err error) {
+// recipe is what a machine's config is made from. Its large parts are shared between machines.
+type recipe struct {
+	join ignition.Join
+	held *build.Description
+	ca   []byte
+	// rendered names the configs that the install-time sections may come from.
+	rendered []string
+}
+
+func (s *server) recipeFor(ctx context.Context, pool *mcv1.MachineConfigPool, to caller) (recipe, error) {
 	record, err := imageFor(pool)
 	if err != nil {
-		return config, "", err
+		return recipe{}, err
 	}
 	join, err := s.join(ctx, record.Image, to)
 	if err != nil {
-		return config, "", err
+		return recipe{}, err
 	}
 	held, err := s.images.read(ctx, join.Order)
 	if err != nil {
-		return config, "", err
-	}
-	rendered, err := s.installTime(ctx, record.Config, pool.Spec.Configuration.Name)
-	if err != nil {
-		return config, "", err
+		return recipe{}, err
 	}
 	self, err := s.currentIdentity(ctx)
 	if err != nil {
-		return config, "", err
+		return recipe{}, err
 	}
-	config = ignition.Compose(rendered, held.Platforms[0].Contents, held.Config)
-	ignition.Trust(&config, self.authority.PEM)
-	err = join.AddTo(&config)
-	return config, record.Image, err
+	return recipe{join: join, held: held, ca: self.authority.PEM, rendered: []string{record.Config, pool.Spec.Configuration.Name}}, nil
+}
+
+func (s *server) compose(ctx context.Context, from recipe) (types.Config, error) {
+	rendered, err := s.installTime(ctx, from.rendered...)
+	if err != nil {
+		return types.Config{}, err
+	}
+	config := ignition.Compose(rendered, from.held.Platforms[0].Contents, from.held.Config)
+	ignition.Trust(&config, from.ca)
+	err = from.join.AddTo(&config)
+	return config, err
 }
 
 // imageFor chooses the pin, else the last good image. A pool that has neither, as before

@@ -3,6 +3,7 @@ package firstboot
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -15,6 +16,7 @@ import (
 
 const (
 	keptImages   = 16
+	keptBytes    = 64 << 20
 	imageTimeout = 2 * time.Minute
 )
 
@@ -23,9 +25,34 @@ const (
 type images struct {
 	known   *lru.Cache
 	reading singleflight.Group
+
+	keeping sync.Mutex
+	bytes   int
 }
 
-func newImages() *images { return &images{known: lru.New(keptImages)} }
+func newImages() *images {
+	i := &images{}
+	i.known = lru.NewWithEvictionFunc(keptImages, func(_ lru.Key, description any) { i.bytes -= fileBytes(description.(*build.Description)) })
+	return i
+}
+
+// keep makes room by dropping the images that were asked for longest ago.
+func (i *images) keep(key string, description *build.Description) {
+	i.keeping.Lock()
+	defer i.keeping.Unlock()
+	i.known.Add(key, description)
+	i.bytes += fileBytes(description)
+	for i.bytes > keptBytes && i.known.Len() > 1 {
+		i.known.RemoveOldest()
+	}
+}
+
+func fileBytes(description *build.Description) (total int) {
+	for _, file := range description.Config.Files {
+		total += len(file.Contents)
+	}
+	return total
+}
 
 // read refuses an image that nodes would refuse, as Ignition writes its files all the same.
 func (i *images) read(ctx context.Context, order firstorder.Order) (*build.Description, error) {
@@ -44,7 +71,7 @@ func (i *images) read(ctx context.Context, order firstorder.Order) (*build.Descr
 		}
 		description, err := build.Describe(ctx, order.Image, build.Registries{Access: &order.Access})
 		if err == nil {
-			i.known.Add(key, description)
+			i.keep(key, description)
 		}
 		return description, err
 	})

@@ -99,19 +99,31 @@ func (s *server) serveConfig(w http.ResponseWriter, request *http.Request) {
 		refuse(http.StatusBadRequest, err)
 		return
 	}
-	config, image, err := s.configFor(request.Context(), pool, caller{token: token, address: request.Host, spec: spec})
+	recipe, err := s.recipeFor(request.Context(), pool, caller{token: token, address: request.Host, spec: spec})
 	if err != nil {
 		refuse(http.StatusServiceUnavailable, err)
 		return
 	}
-	body, err := ignition.Encode(config, spec)
-	if err != nil {
-		refuse(http.StatusInternalServerError, err)
-		return
+	refusal := http.StatusServiceUnavailable
+	compose := func(ctx context.Context) ([]byte, error) {
+		config, err := s.compose(ctx, recipe)
+		if err != nil {
+			return nil, err
+		}
+		body, err := ignition.Encode(config, spec)
+		if err != nil {
+			refusal = http.StatusInternalServerError
+		}
+		return body, err
 	}
-	logger.Info("served a config", "image", image, "spec", spec.String(), "method", request.Method)
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.Header().Set("Vary", "Accept")
-	_, _ = w.Write(body) // the client has gone
+	send := func(body []byte) {
+		logger.Info("served a config", "image", recipe.join.Order.Image, "spec", spec.String(), "method", request.Method)
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+		w.Header().Set("Vary", "Accept")
+		_, _ = w.Write(body) // the client has gone
+	}
+	if err := s.gate.pass(request.Context(), compose, send); err != nil {
+		refuse(refusal, err)
+	}
 }

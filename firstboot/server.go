@@ -33,6 +33,7 @@ type server struct {
 	cluster  client.Client
 	programs programs
 	images   *images
+	gate     *gate
 
 	mutex    sync.Mutex
 	identity identity
@@ -53,7 +54,7 @@ func Serve(ctx context.Context, listener net.Listener, cluster client.Client, pr
 	if err != nil {
 		return err
 	}
-	s := &server{cluster: cluster, programs: programs, images: newImages()}
+	s := &server{cluster: cluster, programs: programs, images: newImages(), gate: newGate(patience, sendingBytes)}
 	web := &http.Server{
 		Handler:           s.handler(),
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate},

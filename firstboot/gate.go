@@ -1,0 +1,70 @@
+package firstboot
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// patience is well under the 10 s after which Ignition hangs up. Otherwise a long
+	// queue would only ever serve machines that are about to leave it.
+	patience = 4 * time.Second
+	// turnTimeout keeps a silent API server from holding up the queue for good.
+	turnTimeout  = 10 * time.Second
+	sendingBytes = 32 << 20
+)
+
+var errBusy = errors.New("the server is busy with other machines; ask again")
+
+// gate bounds the memory that answers take, however many machines ask. Composing one takes
+// many times its size, so they take turns. Those that are being sent share a budget.
+type gate struct {
+	patience      time.Duration
+	budget        int64
+	turn, sending *semaphore.Weighted
+}
+
+func newGate(patience time.Duration, budget int64) *gate {
+	return &gate{patience: patience, budget: budget, turn: semaphore.NewWeighted(1), sending: semaphore.NewWeighted(budget)}
+}
+
+// pass composes an answer and sends it. After an error, nothing has been sent.
+func (g *gate) pass(ctx context.Context, compose func(context.Context) ([]byte, error), send func([]byte)) error {
+	body, err := g.admit(ctx, compose)
+	if err != nil {
+		return err
+	}
+	defer g.sending.Release(g.share(body))
+	send(body)
+	return nil
+}
+
+// admit keeps the turn until the answer has its share, so only one is ever outside the budget.
+func (g *gate) admit(ctx context.Context, compose func(context.Context) ([]byte, error)) ([]byte, error) {
+	if err := g.acquire(ctx, g.turn, 1); err != nil {
+		return nil, err
+	}
+	defer g.turn.Release(1)
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
+	defer cancel()
+	body, err := compose(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return body, g.acquire(ctx, g.sending, g.share(body))
+}
+
+func (g *gate) acquire(ctx context.Context, from *semaphore.Weighted, amount int64) error {
+	ctx, cancel := context.WithTimeout(ctx, g.patience)
+	defer cancel()
+	if from.Acquire(ctx, amount) != nil {
+		return errBusy
+	}
+	return nil
+}
+
+// share is at most half of the budget, so that one stalled machine never holds up the others.
+func (g *gate) share(body []byte) int64 { return min(int64(len(body)), g.budget/2) }

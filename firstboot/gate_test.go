@@ -1,0 +1,79 @@
+package firstboot
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func answerOf(size int, takes time.Duration) func(context.Context) ([]byte, error) {
+	return func(context.Context) ([]byte, error) {
+		time.Sleep(takes)
+		return make([]byte, size), nil
+	}
+}
+
+func TestAQueueIsServedInTurnAndTheRestIsTurnedAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, began := newGate(3500*time.Millisecond, 100), time.Now()
+		var sent, busy atomic.Int32
+		var machines sync.WaitGroup
+		for range 10 {
+			machines.Go(func() {
+				if errors.Is(g.pass(t.Context(), answerOf(1, time.Second), func([]byte) { sent.Add(1) }), errBusy) {
+					busy.Add(1)
+				}
+			})
+		}
+		machines.Wait()
+		if took := time.Since(began); sent.Load() != 4 || busy.Load() != 6 || took != 4*time.Second {
+			t.Errorf("%d served and %d turned away in %s of the fake clock", sent.Load(), busy.Load(), took)
+		}
+	})
+}
+
+func TestStalledMachinesHoldNoMoreThanTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, resume := newGate(time.Second, 100), make(chan struct{})
+		stall := func(size int) {
+			go func() { _ = g.pass(t.Context(), answerOf(size, 0), func([]byte) { <-resume }) }()
+			synctest.Wait()
+		}
+		expect := func(size int, want error) {
+			t.Helper()
+			sent := false
+			if err := g.pass(t.Context(), answerOf(size, 0), func([]byte) { sent = true }); !errors.Is(err, want) || sent != (want == nil) {
+				t.Errorf("%d bytes: got %v, want %v; sent: %t", size, err, want, sent)
+			}
+		}
+		stall(1000)
+		expect(1000, nil)
+		stall(40)
+		expect(11, errBusy)
+		expect(10, nil)
+		close(resume)
+		expect(1000, nil)
+	})
+}
+
+func TestATurnEndsHoweverComposingDoes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGate(time.Second, 100)
+		hang := func(ctx context.Context) ([]byte, error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		}
+		if err := g.pass(t.Context(), hang, nil); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("a silent API server: %v", err)
+		}
+		func() {
+			defer func() { _ = recover() }() // as net/http does
+			_ = g.pass(t.Context(), func(context.Context) ([]byte, error) { panic("a fault") }, nil)
+		}()
+		must(t, g.pass(t.Context(), answerOf(1, 0), func([]byte) {}))
+	})
+}

@@ -120,14 +120,27 @@ func (s *server) installTime(ctx context.Context, names ...string) (config types
 			}
 			continue
 		}
-		// One that was edited by hand must not partition any disk.
-		if _, err := render.Decode(rendered); err != nil {
+		if err := s.checkUnedited(rendered); err != nil {
 			return config, err
 		}
 		err = json.Unmarshal(rendered.Spec.Config.Raw, &config)
 		return config, err
 	}
 	return config, errors.New("the pool has no rendered config to take the install-time sections from")
+}
+
+// checkUnedited keeps a config that was edited by hand from partitioning any disk. The check
+// unpacks every file, so each version of the object gets it once.
+func (s *server) checkUnedited(rendered *mcv1.MachineConfig) error {
+	version := string(rendered.UID) + " " + rendered.ResourceVersion
+	if _, checked := s.unedited.Get(version); checked {
+		return nil
+	}
+	_, err := render.Decode(rendered)
+	if err == nil {
+		s.unedited.Add(version, nil)
+	}
+	return err
 }
 
 func (s *server) join(ctx context.Context, image string, to caller) (ignition.Join, error) {

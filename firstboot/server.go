@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/nodekiln/kiln/internal/kube"
@@ -34,6 +35,8 @@ type server struct {
 	programs programs
 	images   *images
 	gate     *gate
+	// unedited holds the versions of rendered configs that match their names.
+	unedited *lru.Cache
 
 	mutex    sync.Mutex
 	identity identity
@@ -54,7 +57,7 @@ func Serve(ctx context.Context, listener net.Listener, cluster client.Client, pr
 	if err != nil {
 		return err
 	}
-	s := &server{cluster: cluster, programs: programs, images: newImages(), gate: newGate(patience, sendingBytes)}
+	s := &server{cluster: cluster, programs: programs, images: newImages(), gate: newGate(patience, sendingBytes), unedited: lru.New(keptImages)}
 	web := &http.Server{
 		Handler:           s.handler(),
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate},

@@ -116,6 +116,6 @@ HISTORIES ?= 100000
 soak: ## Simulate HISTORIES random rollouts
 	go test ./rollout/internal/plan -count=1 -timeout 0 -v -run '^TestSimulation$$' -histories $(HISTORIES)
 
-bench-scale: build ## Measure the controller at 500 and at 5,000 nodes, and an idle kilnd
+bench-scale: build ## Measure the controller at 500 and at 5,000 nodes, and the memory of the other pods
 	@hack/tools.sh sandbox
 	KILN_BIN=$(CURDIR)/bin go run ./test/bench/scale $(SIZES)

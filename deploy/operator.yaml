@@ -52,7 +52,7 @@ spec:
             httpGet: {path: /readyz, port: 8796}
             timeoutSeconds: 10
           resources:
-            requests: {cpu: 10m, memory: 100Mi}
+            requests: {cpu: 10m, memory: 128Mi}
             limits: {memory: 256Mi}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -87,7 +87,9 @@ func serverDaemonSet(from installation, nodeSelector map[string]string) *appsv1.
 	container.Env = append(container.Env, from.hostEndpoint...)
 	container.Ports = []corev1.ContainerPort{{Name: "https", ContainerPort: serverPort}}
 	container.ReadinessProbe = probe("/healthz", serverPort, corev1.URISchemeHTTPS)
-	container.Resources = resources("10m", "100Mi", "512Mi")
+	container.Resources = resources("10m", "128Mi", "512Mi")
+	// Reading the largest config leaves much garbage, which Go would let grow past the limit.
+	container.Env = append(container.Env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: "384MiB"})
 	return daemonSet(serverName, pod, intstr.FromInt32(1))
 }
 

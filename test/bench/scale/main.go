@@ -1,5 +1,5 @@
 // Command scale measures the real controller against a real API server with simulated
-// nodes, at two sizes, and one real idle daemon. It exits 1 if a target is missed.
+// nodes, at two sizes, and the memory of Kiln's other pods. It exits 1 if a target is missed.
 package main
 
 import (
@@ -38,6 +38,10 @@ func run(ctx context.Context, smallSize, largeSize int) error {
 	if err != nil {
 		return fmt.Errorf("measuring kilnd: %w", err)
 	}
+	others, err := measurePods(ctx, largeSize)
+	if err != nil {
+		return fmt.Errorf("measuring the operator and the server: %w", err)
+	}
 	small, err := measure(ctx, smallSize)
 	if err != nil {
 		return fmt.Errorf("at %d nodes: %w", smallSize, err)
@@ -46,14 +50,14 @@ func run(ctx context.Context, smallSize, largeSize int) error {
 	if err != nil {
 		return fmt.Errorf("at %d nodes: %w", largeSize, err)
 	}
-	if !report(small, large, daemon) {
+	if !report(small, large, daemon, others) {
 		return errors.New("a target was missed")
 	}
 	return nil
 }
 
 // report prints the table, and returns whether every target was met.
-func report(small, large *result, daemon int64) bool {
+func report(small, large *result, daemon int64, others podMemory) bool {
 	met := true
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "MEASURE\t%d NODES\t%d NODES\tTARGET\tRESULT\n", small.nodes, large.nodes)
@@ -85,6 +89,12 @@ func report(small, large *result, daemon int64) bool {
 		fmt.Sprint("at most ", maxUnavailable), both(func(r *result) bool { return r.peak <= maxUnavailable }))
 	row("Whole rollout", func(r *result) string { return r.took.Round(time.Second).String() }, "", "")
 	fmt.Fprintf(table, "One idle kilnd, resident\t%s\t\tunder 30 MiB\t%s\n", mebibytes(daemon), verdict(daemon < 30*mebibyte))
+	within := func(name, bound string, used usage) {
+		fmt.Fprintf(table, "%s\t%s\t\tunder its %s of %s\t%s\n", name, mebibytes(used.peak), bound, mebibytes(used.allowed), verdict(used.peak < used.allowed))
+	}
+	within("Operator, peak resident", "request", others.operator)
+	within("First-boot server, one machine", "request", others.oneMachine)
+	within(fmt.Sprintf("The same, the largest config, %d at once, in %s", rackSize, others.rackTook.Round(time.Second)), "limit", others.rack)
 	_ = table.Flush()
 	fmt.Printf("\n%d pools, %d CPUs, %s/%s\n", pools, runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
 	return met

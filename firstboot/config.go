@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
-	"github.com/nodekiln/kiln/build"
 	"github.com/nodekiln/kiln/firstboot/internal/ignition"
 	"github.com/nodekiln/kiln/internal/access"
 	"github.com/nodekiln/kiln/internal/firstorder"
@@ -33,7 +32,7 @@ type caller struct {
 // recipe is what a machine's config is made from. Its large parts are shared between machines.
 type recipe struct {
 	join ignition.Join
-	held *build.Description
+	held *ignition.Held
 	ca   []byte
 	// rendered names the configs that the install-time sections may come from.
 	rendered []string
@@ -64,7 +63,7 @@ func (s *server) compose(ctx context.Context, from recipe) (types.Config, error)
 	if err != nil {
 		return types.Config{}, err
 	}
-	config := ignition.Compose(rendered, from.held.Platforms[0].Contents, from.held.Config)
+	config := ignition.Compose(rendered, from.held)
 	ignition.Trust(&config, from.ca)
 	err = from.join.AddTo(&config)
 	return config, err

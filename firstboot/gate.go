@@ -3,6 +3,8 @@ package firstboot
 import (
 	"context"
 	"errors"
+	"net/http"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -14,6 +16,7 @@ const (
 	patience = 4 * time.Second
 	// turnTimeout keeps a silent API server from holding up the queue for good.
 	turnTimeout  = 10 * time.Second
+	stallTimeout = 30 * time.Second
 	sendingBytes = 32 << 20
 )
 
@@ -68,3 +71,17 @@ func (g *gate) acquire(ctx context.Context, from *semaphore.Weighted, amount int
 
 // share is at most half of the budget, so that one stalled machine never holds up the others.
 func (g *gate) share(body []byte) int64 { return min(int64(len(body)), g.budget/2) }
+
+// writeSteadily hangs up on a machine that has stopped reading, which frees its share.
+func writeSteadily(w http.ResponseWriter, body []byte, stall time.Duration) error {
+	connection, end := http.NewResponseController(w), time.Now().Add(writeTimeout)
+	for piece := range slices.Chunk(body, 64<<10) {
+		if err := connection.SetWriteDeadline(time.Now().Add(min(stall, time.Until(end)))); err != nil {
+			return err
+		}
+		if _, err := w.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
+}

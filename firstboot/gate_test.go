@@ -3,6 +3,9 @@ package firstboot
 import (
 	"context"
 	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -76,4 +79,20 @@ func TestATurnEndsHoweverComposingDoes(t *testing.T) {
 		}()
 		must(t, g.pass(t.Context(), answerOf(1, 0), func([]byte) {}))
 	})
+}
+
+func TestAMachineThatStopsReadingIsDropped(t *testing.T) {
+	ended := make(chan error, 1)
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		ended <- writeSteadily(w, make([]byte, 64<<20), 500*time.Millisecond)
+	}))
+	defer web.Close()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, web.URL, nil)
+	must(t, err)
+	response, err := web.Client().Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	if err := <-ended; !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Errorf("the write ended with %v", err)
+	}
 }

@@ -10,13 +10,13 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/nodekiln/kiln/build"
+	"github.com/nodekiln/kiln/firstboot/internal/ignition"
 	"github.com/nodekiln/kiln/internal/firstorder"
 	"github.com/nodekiln/kiln/internal/trust"
 )
 
 const (
 	keptImages   = 16
-	keptBytes    = 64 << 20
 	imageTimeout = 2 * time.Minute
 )
 
@@ -25,42 +25,21 @@ const (
 type images struct {
 	known   *lru.Cache
 	reading singleflight.Group
-
-	keeping sync.Mutex
-	bytes   int
+	// turn lets one image be unpacked at a time, as that can take hundreds of MiB.
+	turn sync.Mutex
 }
 
-func newImages() *images {
-	i := &images{}
-	i.known = lru.NewWithEvictionFunc(keptImages, func(_ lru.Key, description any) { i.bytes -= fileBytes(description.(*build.Description)) })
-	return i
-}
-
-// keep makes room by dropping the images that were asked for longest ago.
-func (i *images) keep(key string, description *build.Description) {
-	i.keeping.Lock()
-	defer i.keeping.Unlock()
-	i.known.Add(key, description)
-	i.bytes += fileBytes(description)
-	for i.bytes > keptBytes && i.known.Len() > 1 {
-		i.known.RemoveOldest()
-	}
-}
-
-func fileBytes(description *build.Description) (total int) {
-	for _, file := range description.Config.Files {
-		total += len(file.Contents)
-	}
-	return total
-}
+func newImages() *images { return &images{known: lru.New(keptImages)} }
 
 // read refuses an image that nodes would refuse, as Ignition writes its files all the same.
-func (i *images) read(ctx context.Context, order firstorder.Order) (*build.Description, error) {
+func (i *images) read(ctx context.Context, order firstorder.Order) (*ignition.Held, error) {
 	key := order.Image + " " + order.PublicKey
-	description, err, _ := i.reading.Do(key, func() (any, error) {
-		if description, known := i.known.Get(key); known {
-			return description, nil
+	held, err, _ := i.reading.Do(key, func() (any, error) {
+		if held, known := i.known.Get(key); known {
+			return held, nil
 		}
+		i.turn.Lock()
+		defer i.turn.Unlock()
 		// Ignition hangs up after 10 s and asks again. The read goes on for that next request.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), imageTimeout)
 		defer cancel()
@@ -70,13 +49,15 @@ func (i *images) read(ctx context.Context, order firstorder.Order) (*build.Descr
 			}
 		}
 		description, err := build.Describe(ctx, order.Image, build.Registries{Access: &order.Access})
-		if err == nil {
-			i.keep(key, description)
+		if err != nil {
+			return nil, err
 		}
-		return description, err
+		held := ignition.Hold(description.Platforms[0].Contents, *description.Config)
+		i.known.Add(key, held)
+		return held, nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", order.Image, err)
 	}
-	return description.(*build.Description), nil
+	return held.(*ignition.Held), nil
 }

@@ -121,7 +121,7 @@ func (s *server) serveConfig(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		w.Header().Set("Vary", "Accept")
-		_, _ = w.Write(body) // the client has gone
+		_ = writeSteadily(w, body, stallTimeout) // the client has gone
 	}
 	if err := s.gate.pass(request.Context(), compose, send); err != nil {
 		refuse(refusal, err)

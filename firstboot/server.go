@@ -27,6 +27,7 @@ const (
 	// identityAge is how long a new CA or address takes to reach the server.
 	identityAge   = 10 * time.Second
 	lookupTimeout = 5 * time.Second
+	writeTimeout  = 10 * time.Minute
 	shutdownGrace = 20 * time.Second
 )
 
@@ -61,7 +62,7 @@ func Serve(ctx context.Context, listener net.Listener, cluster client.Client, pr
 	web := &http.Server{
 		Handler:           s.handler(),
 		TLSConfig:         &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate},
-		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: time.Minute, WriteTimeout: 10 * time.Minute,
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, IdleTimeout: time.Minute, WriteTimeout: writeTimeout,
 		MaxHeaderBytes: 16 << 10,
 		ErrorLog:       log.New(io.Discard, "", 0), // or every port scan would fill the log
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
 	"github.com/nodekiln/kiln/internal/dataurl"
-	"github.com/nodekiln/kiln/internal/imagefmt"
 	"github.com/nodekiln/kiln/internal/machine"
 )
 
@@ -16,20 +15,18 @@ import (
 // Ignition runs on the system that the machine was installed with, and fails the boot on
 // whatever it cannot write. So what needs the image is left to the image: read-only paths,
 // owners that only the image may know, and hard links.
-func Compose(rendered types.Config, image *imagefmt.Image, held *machine.Config) types.Config {
+func Compose(rendered types.Config, image *Held) types.Config {
+	held := image.config
 	config := types.Config{Ignition: rendered.Ignition, Storage: rendered.Storage}
 	config.Storage.Files, config.Storage.Directories, config.Storage.Links = nil, nil, nil
 	config.Passwd = types.Passwd{Groups: rendered.Passwd.Groups, Users: users(rendered.Passwd.Users, held.Users)}
 
-	readOnly := map[string]bool{}
-	for _, path := range image.Paths {
-		readOnly[path.Source] = readOnly[path.Source] || !path.Mutable()
+	writable := func(path string, owner machine.Owner) bool {
+		return !image.readOnly[path] && knows(config.Passwd, owner)
 	}
-	writable := func(path string, owner machine.Owner) bool { return !readOnly[path] && knows(config.Passwd, owner) }
 	for _, file := range held.Files {
 		if writable(file.Path, file.Owner) {
-			source, compression := dataurl.Pack(file.Contents)
-			entry := File(file.Path, int(file.Mode), types.Resource{Source: &source, Compression: compression})
+			entry := File(file.Path, int(file.Mode), image.contents[file.Path])
 			entry.Node = node(file.Path, file.Owner, true)
 			config.Storage.Files = append(config.Storage.Files, entry)
 		}

@@ -86,7 +86,7 @@ func TestComposeLeavesToTheImageWhatIgnitionCouldFailOn(t *testing.T) {
 	image := &imagefmt.Image{Paths: []imagefmt.Path{
 		{Path: "/var/usrlocal/bin/moved", Source: "/usr/local/bin/moved"}, {Path: "/usr/bin/read-only", Source: "/usr/bin/read-only"},
 	}}
-	config := Compose(rendered, image, held)
+	config := Compose(rendered, Hold(image, *held))
 	var paths []string
 	for _, file := range config.Storage.Files {
 		paths = append(paths, file.Path)
@@ -101,8 +101,16 @@ func TestComposeLeavesToTheImageWhatIgnitionCouldFailOn(t *testing.T) {
 	}
 }
 
+func TestHeldFilesStayPacked(t *testing.T) {
+	config := machine.Config{Files: []machine.File{{Path: "/etc/large", Contents: make([]byte, 1<<20)}}}
+	held := Hold(&imagefmt.Image{}, config)
+	if kept := len(held.config.Files[0].Contents) + len(*held.contents["/etc/large"].Source); kept > 4<<10 || len(config.Files[0].Contents) != 1<<20 {
+		t.Errorf("%d bytes are kept, and the caller's file has %d", kept, len(config.Files[0].Contents))
+	}
+}
+
 func TestThePoolsOwnKubeletFilesStay(t *testing.T) {
-	config := Compose(types.Config{}, &imagefmt.Image{}, &machine.Config{Files: []machine.File{{Path: kubeletConfigPath, Contents: []byte("the pool's")}}})
+	config := Compose(types.Config{}, Hold(&imagefmt.Image{}, machine.Config{Files: []machine.File{{Path: kubeletConfigPath, Contents: []byte("the pool's")}}}))
 	if err := (Join{KubeletConfig: "the cluster's"}).AddTo(&config); err != nil {
 		t.Fatal(err)
 	}

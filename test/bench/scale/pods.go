@@ -111,7 +111,7 @@ func (p *pods) await(ctx context.Context, object client.Object) error {
 	return await.Poll(ctx, func() error { return p.API.Client.Get(ctx, client.ObjectKeyFromObject(object), object) })
 }
 
-// measureOperator shows the operator all that it sees of a rollout: each node's daemon goes, and returns.
+// measureOperator shows the operator what it acts on in a rollout: each node's daemon goes, and returns.
 func (p *pods) measureOperator(ctx context.Context, nodes int) error {
 	_, err := p.API.Kubectl(ctx, "apply", "-f", tools.RepoPath("deploy", "operator.yaml"))
 	if err = errors.Join(err, p.API.PublishClusterInfo(ctx, p.API.Config.Host)); err != nil {

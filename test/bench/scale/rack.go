@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
 	"github.com/nodekiln/kiln/firstboot"
 	"github.com/nodekiln/kiln/internal/dataurl"
+	"github.com/nodekiln/kiln/internal/firstorder"
 	"github.com/nodekiln/kiln/internal/serverca"
 	"github.com/nodekiln/kiln/internal/shape"
 )
@@ -82,32 +84,41 @@ func newRack(ctx context.Context, admin client.Client, address string) (*rack, e
 	return &rack{transport: transport, config: config.Ignition.Config.Merge[0], files: map[string]string{}}, nil
 }
 
+// boot has the second machine ask for spec 3.0, whose answer is the largest: it holds kilnd.
 func (r *rack) boot(ctx context.Context, machines int) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for range machines {
-		group.Go(func() error { return r.bootOne(ctx) })
+	for i := range machines {
+		spec := "3.5.0"
+		if i == 1 {
+			spec = "3.0.0"
+		}
+		group.Go(func() error { return r.bootOne(ctx, spec) })
 	}
 	return group.Wait()
 }
 
-func (r *rack) bootOne(ctx context.Context) error {
+func (r *rack) bootOne(ctx context.Context, spec string) error {
 	var config types.Config
-	if err := r.fetch(ctx, r.config, func(body io.Reader) error { return json.NewDecoder(body).Decode(&config) }); err != nil {
+	asked := r.config
+	asked.HTTPHeaders = append(slices.Clip(asked.HTTPHeaders), types.HTTPHeader{Name: "Accept", Value: new("application/vnd.coreos.ignition+json;version=" + spec)})
+	if err := r.fetch(ctx, asked, func(body io.Reader) error { return json.NewDecoder(body).Decode(&config) }); err != nil {
 		return err
 	}
 	right, programs := 0, 0
 	for _, file := range config.Storage.Files {
 		if source := *file.Contents.Source; source == r.files[file.Path] {
 			right++
-		} else if strings.HasPrefix(source, "https://") {
-			programs++
+		} else if strings.HasPrefix(file.Path, firstorder.ProgramPrefix) {
+			if programs++; strings.HasPrefix(source, "data:") {
+				continue
+			}
 			if err := r.fetch(ctx, file.Contents, discard); err != nil {
 				return err
 			}
 		}
 	}
-	if right != len(r.files) || programs == 0 {
-		return fmt.Errorf("a machine got %d of its %d files, and %d copies of kilnd", right, len(r.files), programs)
+	if right != len(r.files) || programs == 0 || config.Ignition.Version != spec {
+		return fmt.Errorf("a machine got %d of its %d files and %d copies of kilnd, in spec %s", right, len(r.files), programs, config.Ignition.Version)
 	}
 	return nil
 }

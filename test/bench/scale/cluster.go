@@ -19,7 +19,6 @@ import (
 	"github.com/nodekiln/kiln/internal/testkit/apiserver"
 	"github.com/nodekiln/kiln/internal/testkit/baseimage"
 	"github.com/nodekiln/kiln/internal/testkit/registry"
-	"github.com/nodekiln/kiln/internal/testkit/tools"
 )
 
 const (
@@ -86,21 +85,10 @@ func (c *cluster) configure(ctx context.Context) error {
 	return nil
 }
 
-func (c *cluster) startController(ctx context.Context) error {
-	kiln, err := tools.Program(ctx, "kiln")
-	if err != nil {
-		return err
-	}
-	log, err := os.OpenFile(c.path("controller.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	c.controller = exec.Command(kiln, "controller", "--kubeconfig", c.path("kubeconfig"), "--builder=local", "--metrics-address=0", "--health-address=0")
-	c.controller.Env = append(os.Environ(), "XDG_CACHE_HOME="+c.path("cache"))
-	c.controller.Stdout, c.controller.Stderr = log, log
-	c.controller.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return c.controller.Start()
+func (c *cluster) startController(ctx context.Context) (err error) {
+	c.controller, err = startKiln(ctx, c.path("controller.log"), []string{"XDG_CACHE_HOME=" + c.path("cache")},
+		"controller", "--kubeconfig", c.path("kubeconfig"), "--builder=local", "--metrics-address=0", "--health-address=0")
+	return err
 }
 
 func (c *cluster) stopController() {

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -80,21 +79,14 @@ func (p *pods) start(ctx context.Context, role string, pod corev1.PodTemplateSpe
 	if err := os.WriteFile(kubeconfig, account.Kubeconfig, 0o600); err != nil {
 		return 0, err
 	}
-	output, err := os.Create(p.log(role))
-	if err != nil {
-		return 0, err
-	}
-	defer output.Close()
-	command := exec.Command(p.kiln, append([]string{role, "--kubeconfig", kubeconfig}, flags...)...)
-	command.Env = os.Environ()
+	var env []string
 	for _, variable := range pod.Spec.Containers[0].Env {
 		if strings.HasPrefix(variable.Name, "GO") {
-			command.Env = append(command.Env, variable.Name+"="+variable.Value)
+			env = append(env, variable.Name+"="+variable.Value)
 		}
 	}
-	command.Stdout, command.Stderr = output, output
-	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := command.Start(); err != nil {
+	command, err := startKiln(ctx, p.log(role), env, append([]string{role, "--kubeconfig", kubeconfig}, flags...)...)
+	if err != nil {
 		return 0, err
 	}
 	p.started = append(p.started, command)

@@ -15,6 +15,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/nodekiln/kiln/build/internal/store"
+	"github.com/nodekiln/kiln/internal/turns"
 	"github.com/nodekiln/kiln/layering"
 )
 
@@ -54,7 +55,7 @@ func (b *builder) findStack(ctx context.Context, image *store.Image) *stack {
 // layerReads has this process's builds take turns at the same layers. A new base reaches every pool
 // at once: the first build reads it, and the others then find it indexed and copied. Copies to
 // different repositories do not wait for each other, so a registry that hangs holds up only its own pools.
-var layerReads turns
+var layerReads turns.Set
 
 // stackUp adds s, whose first layers are those of the platform's stack so far. It sees to it that
 // the others are indexed and at the destination, reading them only if it must and then once.
@@ -74,7 +75,7 @@ func (b *builder) stackUp(ctx context.Context, p *platform, s *stack, what strin
 		transfer.To, step = p.destination, "Copying"
 		turn += " " + p.destination.Location.Name(b.base.Digest)
 	}
-	giveBack, err := layerReads.take(ctx, turn)
+	giveBack, err := layerReads.Take(ctx, turn)
 	if err != nil {
 		return err
 	}

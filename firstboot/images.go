@@ -3,7 +3,7 @@ package firstboot
 import (
 	"context"
 	"fmt"
-	"sync"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -13,6 +13,7 @@ import (
 	"github.com/nodekiln/kiln/firstboot/internal/ignition"
 	"github.com/nodekiln/kiln/internal/firstorder"
 	"github.com/nodekiln/kiln/internal/trust"
+	"github.com/nodekiln/kiln/internal/turns"
 )
 
 const (
@@ -25,8 +26,9 @@ const (
 type images struct {
 	known   *lru.Cache
 	reading singleflight.Group
-	// turn lets one image be unpacked at a time, as that can take hundreds of MiB.
-	turn sync.Mutex
+	// registries lets one image be unpacked at a time, as that can take hundreds of MiB. Each
+	// registry has its own turn, so that one that hangs holds up only its own images.
+	registries turns.Set
 }
 
 func newImages() *images { return &images{known: lru.New(keptImages)} }
@@ -38,10 +40,15 @@ func (i *images) read(ctx context.Context, order firstorder.Order) (*ignition.He
 		if held, known := i.known.Get(key); known {
 			return held, nil
 		}
-		i.turn.Lock()
-		defer i.turn.Unlock()
 		// Ignition hangs up after 10 s and asks again. The read goes on for that next request.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), imageTimeout)
+		ctx := context.WithoutCancel(ctx)
+		registry, _, _ := strings.Cut(order.Image, "/")
+		giveBack, err := i.registries.Take(ctx, registry)
+		if err != nil {
+			return nil, err
+		}
+		defer giveBack()
+		ctx, cancel := context.WithTimeout(ctx, imageTimeout)
 		defer cancel()
 		if order.PublicKey != "" {
 			if err := trust.Verify(ctx, order.Image, order.PublicKey, order.Access, ""); err != nil {

@@ -1,0 +1,61 @@
+package firstboot
+
+import (
+	"errors"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodekiln/kiln/build"
+	"github.com/nodekiln/kiln/internal/access"
+	"github.com/nodekiln/kiln/internal/firstorder"
+	"github.com/nodekiln/kiln/internal/machine"
+	"github.com/nodekiln/kiln/internal/testkit/await"
+	"github.com/nodekiln/kiln/internal/testkit/baseimage"
+	"github.com/nodekiln/kiln/internal/testkit/registry"
+)
+
+// orderFrom builds an image in the registry.
+func orderFrom(t *testing.T, from *registry.Registry) (order firstorder.Order, configLayer string) {
+	order.Access = access.Access{Insecure: []string{from.Host}}
+	registries := build.Registries{Access: &order.Access}
+	_, err := baseimage.Push(t.Context(), from.Host+"/base:latest", nil, baseimage.New(baseimage.Options{}))
+	must(t, err)
+	built, err := build.Run(t.Context(), build.Request{
+		Pool: "pool", Config: &machine.Config{}, Base: from.Host + "/base:latest", To: from.Host + "/nodes", Pull: registries, Push: registries,
+	})
+	must(t, err)
+	order.Image = built.Image
+	description, err := build.Describe(t.Context(), order.Image, registries)
+	must(t, err)
+	layers := description.Platforms[0].Layers
+	return order, layers[len(layers)-1].Digest.String()
+}
+
+func TestARegistryThatHangsHoldsUpOnlyItsOwnImages(t *testing.T) {
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	hung := registry.ForTest(t, registry.Options{})
+	stuck, layer := orderFrom(t, hung)
+	healthy, _ := orderFrom(t, registry.ForTest(t, registry.Options{}))
+	resume := hung.Stall(layer)
+	defer resume()
+
+	images := newImages()
+	var reader errgroup.Group
+	reader.Go(func() error {
+		_, err := images.read(t.Context(), stuck)
+		return err
+	})
+	await.Until(t, func() error {
+		if hung.Stalled() == 0 {
+			return errors.New("the layer has not been asked for")
+		}
+		return nil
+	})
+	_, err := images.read(t.Context(), healthy)
+	must(t, err)
+	resume()
+	if err := reader.Wait(); err != nil {
+		t.Errorf("the healthy image was read only after the other had given up: %v", err)
+	}
+}

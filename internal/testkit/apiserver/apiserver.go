@@ -4,12 +4,14 @@ package apiserver
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
@@ -59,8 +61,13 @@ func ForTest(t testing.TB, options ...func(*envtest.Environment)) *Server {
 	return server
 }
 
-// Stop ends both processes.
-func (s *Server) Stop() error { return s.Env.Stop() }
+// killed matches what envtest says, and no more, when it has killed a process that was slow to stop.
+var killed = regexp.MustCompile(`^timeout waiting for process \S+ to stop$`)
+
+// Stop ends both processes. Having to kill one is no failure, as their data is thrown away.
+func (s *Server) Stop() error {
+	return utilerrors.FilterOut(s.Env.Stop(), func(err error) bool { return killed.MatchString(err.Error()) })
+}
 
 func environment() (*envtest.Environment, error) {
 	existing := false

@@ -27,6 +27,7 @@ import (
 	"github.com/nodekiln/kiln/build"
 	"github.com/nodekiln/kiln/internal/access"
 	"github.com/nodekiln/kiln/internal/kube"
+	"github.com/nodekiln/kiln/internal/machine"
 	"github.com/nodekiln/kiln/internal/serverca"
 	"github.com/nodekiln/kiln/internal/testkit/apiserver"
 	"github.com/nodekiln/kiln/internal/testkit/await"
@@ -56,15 +57,30 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// pushBase gives the registry a base, and returns the access that reaches it.
+func pushBase(t *testing.T, to *registry.Registry) access.Access {
+	_, err := baseimage.Push(t.Context(), to.Host+"/base:latest", nil, baseimage.New(baseimage.Options{}))
+	must(t, err)
+	return access.Access{Insecure: []string{to.Host}}
+}
+
+// buildImage builds a config on the registry's base, and returns the image's name.
+func buildImage(t *testing.T, in *registry.Registry, with access.Access, pool string, config *machine.Config) string {
+	registries := build.Registries{Access: &with}
+	built, err := build.Run(t.Context(), build.Request{
+		Pool: pool, Config: config, Base: in.Host + "/base:latest", To: in.Host + "/nodes", Pull: registries, Push: registries,
+	})
+	must(t, err)
+	return built.Image
+}
+
 func newFixture(t *testing.T) *fixture {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	ctx := t.Context()
 	f := &fixture{api: apiserver.ForTest(t), registry: registry.ForTest(t, registry.Options{}), roots: x509.NewCertPool()}
 	must(t, f.api.InstallRBAC(ctx))
 	must(t, f.api.PublishClusterInfo(ctx, "https://api.cluster.test:6443"))
-	_, err := baseimage.Push(ctx, f.registry.Host+"/base:latest", nil, baseimage.New(baseimage.Options{}))
-	must(t, err)
-	f.access = access.Access{Insecure: []string{f.registry.Host}}
+	f.access = pushBase(t, f.registry)
 	nodeAccess, _ := json.Marshal(f.access)
 	authority, err := serverca.NewSecret()
 	must(t, err)
@@ -109,12 +125,7 @@ func (f *fixture) publish(t *testing.T, pool *mcv1.MachineConfigPool, config str
 	result, err := render.Pool(t.Context(), pool, render.Inputs{MachineConfigs: []mcv1.MachineConfig{input}}, nil)
 	must(t, err)
 	must(t, f.api.Client.Create(t.Context(), result.Rendered))
-	registries := build.Registries{Access: &f.access}
-	built, err := build.Run(t.Context(), build.Request{
-		Pool: pool.Name, Config: &result.Config, Base: f.registry.Host + "/base:latest", To: f.registry.Host + "/nodes", Pull: registries, Push: registries,
-	})
-	must(t, err)
-	record := mcv1.ImageRecord{Image: built.Image, Config: result.Rendered.Name}
+	record := mcv1.ImageRecord{Image: buildImage(t, f.registry, f.access, pool.Name, &result.Config), Config: result.Rendered.Name}
 	pool.Spec.Configuration.Name, pool.Status.Image.Latest = record.Config, record.Image
 	pool.Status.Image.History = append([]mcv1.ImageRecord{record}, pool.Status.Image.History...)
 	f.save(t, pool)

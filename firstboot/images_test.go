@@ -7,26 +7,17 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodekiln/kiln/build"
-	"github.com/nodekiln/kiln/internal/access"
 	"github.com/nodekiln/kiln/internal/firstorder"
 	"github.com/nodekiln/kiln/internal/machine"
 	"github.com/nodekiln/kiln/internal/testkit/await"
-	"github.com/nodekiln/kiln/internal/testkit/baseimage"
 	"github.com/nodekiln/kiln/internal/testkit/registry"
 )
 
 // orderFrom builds an image in the registry.
 func orderFrom(t *testing.T, from *registry.Registry) (order firstorder.Order, configLayer string) {
-	order.Access = access.Access{Insecure: []string{from.Host}}
-	registries := build.Registries{Access: &order.Access}
-	_, err := baseimage.Push(t.Context(), from.Host+"/base:latest", nil, baseimage.New(baseimage.Options{}))
-	must(t, err)
-	built, err := build.Run(t.Context(), build.Request{
-		Pool: "pool", Config: &machine.Config{}, Base: from.Host + "/base:latest", To: from.Host + "/nodes", Pull: registries, Push: registries,
-	})
-	must(t, err)
-	order.Image = built.Image
-	description, err := build.Describe(t.Context(), order.Image, registries)
+	order.Access = pushBase(t, from)
+	order.Image = buildImage(t, from, order.Access, "pool", &machine.Config{})
+	description, err := build.Describe(t.Context(), order.Image, build.Registries{Access: &order.Access})
 	must(t, err)
 	layers := description.Platforms[0].Layers
 	return order, layers[len(layers)-1].Digest.String()

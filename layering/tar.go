@@ -96,19 +96,25 @@ func (l *layout) storeOnce(members map[string]*member) {
 				continue
 			}
 			if holders[p.SHA256] == nil {
-				name, _ := l.tree.ResolveParent(format.ContentDir + "/" + p.SHA256) // addDescription has resolved it
-				content := members[name]
-				content.Mode, content.Uid, content.Gid = file.Mode, file.Uid, file.Gid
-				if holders[p.SHA256] = content; !mutable {
-					holders[p.SHA256] = file
-					content.linkTo(file)
-				}
+				holders[p.SHA256] = l.holderOf(members, file, p.SHA256, mutable)
 			}
 			if holder := holders[p.SHA256]; mutable && holder.Mode == file.Mode && holder.Uid == file.Uid && holder.Gid == file.Gid {
 				file.linkTo(holder)
 			}
 		}
 	}
+}
+
+// holderOf chooses which has the bytes: the config's first file with them, or its twin in ContentDir.
+func (l *layout) holderOf(members map[string]*member, file *member, sum string, mutable bool) *member {
+	name, _ := l.tree.ResolveParent(format.ContentDir + "/" + sum) // addDescription has resolved it
+	content := members[name]
+	content.Mode, content.Uid, content.Gid = file.Mode, file.Uid, file.Gid
+	if mutable {
+		return content
+	}
+	content.linkTo(file)
+	return file
 }
 
 func (m *member) linkTo(target *member) {

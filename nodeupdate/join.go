@@ -25,7 +25,6 @@ import (
 
 const (
 	joinUnitLink = "/etc/systemd/system/multi-user.target.wants/" + firstimage.JoinUnit
-	kubeletFlags = kubeadm.FlagsPath
 	kubeletPatch = "/run/kiln/join-patches/kubeletconfiguration+merge.json"
 	// kubeletPatience is how long a kubelet may take to be Ready before the machine says so.
 	kubeletPatience = 2 * time.Minute
@@ -35,7 +34,7 @@ const (
 )
 
 // kubeadmsOwn are the files that kubeadm writes and the server does not. A machine with one has its own way to join.
-var kubeadmsOwn = []string{kubeletFlags, "/var/lib/kubelet/instance-config.yaml", "/etc/kubernetes/kubelet.conf"}
+var kubeadmsOwn = []string{kubeadm.FlagsPath, "/var/lib/kubelet/instance-config.yaml", "/etc/kubernetes/kubelet.conf"}
 
 // prepareJoin decides, on the pool's image and before its kubelet starts, who does the join. For kubeadm it takes the
 // served files away, so that the kubelet cannot join ahead of it. It can be repeated.
@@ -133,7 +132,7 @@ func kubeadmJoin(ctx context.Context, machine host.Machine, join firstimage.Join
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	if err := command.Run(); err != nil {
 		// kubeadm writes this file just before it starts the kubelet. Until then the kubelet's failures mean nothing.
-		if machine.Has(kubeletFlags) {
+		if machine.Has(kubeadm.FlagsPath) {
 			showKubeletLog(ctx, machine)
 		}
 		return fmt.Errorf("kubeadm join: %w, for the reason above", err)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodekiln/kiln/internal/firstimage"
 	"github.com/nodekiln/kiln/nodeupdate/internal/host"
+	"github.com/nodekiln/kiln/nodeupdate/internal/kubeadm"
 	"github.com/nodekiln/kiln/nodeupdate/internal/store"
 	"github.com/nodekiln/kiln/test/kit/await"
 )
@@ -156,7 +157,7 @@ func TestAMachineWithItsOwnWayToJoinKeepsIt(t *testing.T) {
 	for name, changes := range map[string]map[string]string{
 		"no kubeadm":      {"/usr/bin/kubeadm": ""},
 		"its own config":  {servedConfig: "own"},
-		"its own flags":   {kubeletFlags: "own"},
+		"its own flags":   {kubeadm.FlagsPath: "own"},
 		"k3s":             {"/usr/bin/systemctl": "#!/bin/sh\nprintf 'not-found\\n\\nloaded\\n'"},
 		"a disabled unit": {joinUnitLink: ""},
 		"a masked unit":   {"/usr/bin/systemctl": "#!/bin/sh\nprintf 'loaded\\n\\nmasked\\n'"},

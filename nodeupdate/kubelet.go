@@ -3,12 +3,9 @@ package nodeupdate
 import (
 	"context"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"regexp"
 	"time"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/opencontainers/go-digest"
 )
 
@@ -46,26 +43,13 @@ func (d *daemon) stagedKubelet(ctx context.Context, seen *observation) (string, 
 func (d *daemon) askKubelet(ctx context.Context, tree string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
 	defer cancel()
-	for _, name := range kubeletPaths {
-		path, err := securejoin.SecureJoin(tree, name)
-		if err != nil {
-			return "", err
-		}
-		if _, err := os.Stat(path); err != nil {
-			continue
-		}
-		if d.machine.Enter {
-			// The command sees the host's root as its own.
-			if path, err = filepath.Rel(d.machine.Path("/"), path); err != nil {
-				return "", err
-			}
-			path = "/" + path
-		}
-		output, err := d.run(ctx, path, "--version")
-		if match := kubeletVersion.FindSubmatch(output); match != nil {
-			return string(match[1]), nil
-		}
+	program, err := d.machine.Find(tree, kubeletPaths...)
+	if program == "" {
 		return "", err
 	}
-	return "", nil
+	output, err := d.run(ctx, program, "--version")
+	if match := kubeletVersion.FindSubmatch(output); match != nil {
+		return string(match[1]), nil
+	}
+	return "", err
 }

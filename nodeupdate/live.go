@@ -18,18 +18,10 @@ import (
 	"github.com/nodekiln/kiln/nodeupdate/internal/store"
 )
 
-// hostPath converts a path in the daemon's mount namespace to the path that the host's programs see.
-func (d *daemon) hostPath(path string) string {
-	if relative, err := filepath.Rel(d.machine.Path("/"), path); d.machine.Enter && err == nil {
-		return filepath.Join("/", relative)
-	}
-	return path
-}
-
 // apply makes the node's managed paths equal those of the image in tree, and its CA trust store follow them.
 func (d *daemon) apply(ctx context.Context, tree string) error {
-	tree = d.hostPath(tree)
-	_, err := d.run(ctx, "sh", filepath.Join(tree, format.ApplyPath), "--root", d.hostPath(d.machine.Path("/")), "--from", tree)
+	tree = d.machine.CommandPath(tree)
+	_, err := d.run(ctx, "sh", filepath.Join(tree, format.ApplyPath), "--root", d.machine.CommandPath(d.machine.Path("/")), "--from", tree)
 	d.placeNodeFiles(ctx)
 	return errors.Join(err, catrust.Update(ctx, d.machine))
 }
@@ -43,11 +35,11 @@ func (d *daemon) copyConfig(ctx context.Context, seen *observation) error {
 		}
 		for _, part := range []string{format.Dir, "/usr/etc"} {
 			from, to := filepath.Join(seen.Host.Staged.Tree, part), filepath.Join(tree, part)
-			if _, err := d.run(ctx, "cp", "-a", "--reflink=auto", d.hostPath(from), d.hostPath(to)); err != nil {
+			if _, err := d.run(ctx, "cp", "-a", "--reflink=auto", d.machine.CommandPath(from), d.machine.CommandPath(to)); err != nil {
 				return err
 			}
 		}
-		_, err := d.run(ctx, "sync", "-f", d.hostPath(tree))
+		_, err := d.run(ctx, "sync", "-f", d.machine.CommandPath(tree))
 		return err
 	})
 }

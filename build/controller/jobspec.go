@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodekiln/kiln/internal/kube"
+	"github.com/nodekiln/kiln/internal/kubeapi"
 )
 
 const (
@@ -33,7 +34,7 @@ func newJob(run stageRun, options Options) *batchv1.Job {
 		NodeSelector:                 map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: run.Architecture},
 		// Tainted nodes may be the only ones: in a one-node cluster, or of their architecture.
 		Tolerations: []corev1.Toleration{
-			{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.TolerationOpExists},
+			{Key: kubeapi.ControlPlaneLabel, Operator: corev1.TolerationOpExists},
 			{Key: "node-role.kubernetes.io/master", Operator: corev1.TolerationOpExists},
 			{Key: corev1.LabelArchStable, Operator: corev1.TolerationOpExists},
 		},
@@ -41,7 +42,7 @@ func newJob(run stageRun, options Options) *batchv1.Job {
 			PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{
 				Weight: 100,
 				Preference: corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
-					{Key: "node-role.kubernetes.io/control-plane", Operator: corev1.NodeSelectorOpDoesNotExist},
+					{Key: kubeapi.ControlPlaneLabel, Operator: corev1.NodeSelectorOpDoesNotExist},
 				}},
 			}},
 		}},

@@ -8,11 +8,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	kilnv1 "github.com/nodekiln/kiln/api/kiln/v1alpha1"
+	"github.com/nodekiln/kiln/internal/kubeapi"
 	"github.com/nodekiln/kiln/internal/packed"
 	"github.com/nodekiln/kiln/nodeconfig/internal/plan"
 )
 
-var controlPlaneLabels = []string{"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"}
+var controlPlaneLabels = []string{kubeapi.ControlPlaneLabel, "node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd"}
 
 // trim is a cache transform that keeps of a NodeFileSet what a plan needs.
 func trim(object any) (any, error) {

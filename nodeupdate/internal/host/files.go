@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
+
 	"github.com/nodekiln/kiln/nodeupdate/internal/atomicfile"
 )
 
@@ -49,4 +51,18 @@ func (m Machine) Has(hostPath string) bool {
 // HasProgram says whether the host's image has a program.
 func (m Machine) HasProgram(name string) bool {
 	return m.Has("/usr/bin/"+name) || m.Has("/usr/sbin/"+name)
+}
+
+// Find gives the CommandPath of the first file that a deployment has, or nothing. No link leads out of the tree.
+func (m Machine) Find(tree string, names ...string) (string, error) {
+	for _, name := range names {
+		path, err := securejoin.SecureJoin(tree, name)
+		if err != nil {
+			return "", err
+		}
+		if _, err := os.Stat(path); err == nil {
+			return m.CommandPath(path), nil
+		}
+	}
+	return "", nil
 }

@@ -43,6 +43,14 @@ func (m Machine) Path(hostPath string) string {
 	return filepath.Join(m.Root, hostPath)
 }
 
+// CommandPath is how the host's programs see a path of the daemon's.
+func (m Machine) CommandPath(path string) string {
+	if relative, err := filepath.Rel(m.Path("/"), path); m.Enter && err == nil {
+		return filepath.Join("/", relative)
+	}
+	return path
+}
+
 // Command prepares a program of the host, for callers that need its input or a stream of its output.
 func (m Machine) Command(ctx context.Context, argv ...string) *exec.Cmd {
 	if m.Enter {

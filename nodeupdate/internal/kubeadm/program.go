@@ -1,18 +1,17 @@
 package kubeadm
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodekiln/kiln/nodeupdate/internal/host"
@@ -53,11 +52,11 @@ func (h Host) PullImages(ctx context.Context, tree string, to *version.Version) 
 
 // await runs a command that changes nothing on the node, and returns its output.
 func (h Host) await(ctx context.Context, tree string, timeout time.Duration, arguments ...string) (string, error) {
-	program, err := h.find(tree, "/usr/bin/kubeadm", "/usr/sbin/kubeadm")
+	program, err := h.program(tree)
 	if err != nil {
 		return "", err
 	}
-	identifier := "kiln-kubeadm-" + rand.Text()[:8]
+	identifier := identifierOf(rand.Text()[:8])
 	err = h.start(ctx, tree, identifier, timeout, []string{"--wait", "--collect"}, append([]string{program}, arguments...))
 	output := h.journal(ctx, identifier)
 	if err != nil && output != "" {
@@ -75,7 +74,7 @@ func (h Host) start(ctx context.Context, tree, identifier string, timeout time.D
 	argv := slices.Concat([]string{
 		"systemd-run", "--quiet", "--service-type=exec", "--property=SyslogIdentifier=" + identifier,
 		fmt.Sprintf("--property=RuntimeMaxSec=%.0f", timeout.Seconds()),
-		"--property=BindReadOnlyPaths=" + h.hostPath(filepath.Join(tree, "usr")) + ":/usr /usr/lib/modules",
+		"--property=BindReadOnlyPaths=" + h.Machine.CommandPath(filepath.Join(tree, "usr")) + ":/usr /usr/lib/modules",
 	}, flags, []string{"--"})
 	for _, argument := range command {
 		argv = append(argv, strings.ReplaceAll(argument, "$", "$$")) // or systemd expands it
@@ -92,24 +91,11 @@ func (h Host) journal(ctx context.Context, identifier string) string {
 	return string(output)
 }
 
-// find gives the host's path of the first file that a deployment has.
-func (h Host) find(tree string, names ...string) (string, error) {
-	for _, name := range names {
-		path, err := securejoin.SecureJoin(tree, name)
-		if err != nil {
-			return "", err
-		}
-		if _, err := os.Stat(path); err == nil {
-			return h.hostPath(path), nil
-		}
+// program is a deployment's kubeadm.
+func (h Host) program(tree string) (string, error) {
+	program, err := h.Machine.Find(tree, "/usr/bin/kubeadm", "/usr/sbin/kubeadm")
+	if program == "" {
+		return "", cmp.Or(err, ErrMissing)
 	}
-	return "", ErrMissing
-}
-
-// hostPath is the host's name for a path as the daemon sees it.
-func (h Host) hostPath(path string) string {
-	if !h.Machine.Enter {
-		return path
-	}
-	return filepath.Join("/", strings.TrimPrefix(path, h.Machine.Path("/")))
+	return program, nil
 }

@@ -37,7 +37,7 @@ type Result struct {
 
 // Start starts a command of a deployment's kubeadm, as the run with the given ID, in place of one that has ended.
 func (h Host) Start(ctx context.Context, tree, id, command string) error {
-	program, err := h.find(tree, "/usr/bin/kubeadm", "/usr/sbin/kubeadm")
+	program, err := h.program(tree)
 	if err != nil {
 		return err
 	}
@@ -46,10 +46,10 @@ func (h Host) Start(ctx context.Context, tree, id, command string) error {
 		argv = append(argv, "--yes")
 	}
 	// The image's config comes first, so that it can arrive with the upgrade that needs it.
-	if config, err := h.find(tree, "/usr"+ConfigPath); err == nil {
+	if config, _ := h.Machine.Find(tree, "/usr"+ConfigPath); config != "" {
 		argv = append(argv, "--config="+config)
 	} else if h.Machine.Has(ConfigPath) {
-		argv = append(argv, "--config="+h.hostPath(h.Machine.Path(ConfigPath)))
+		argv = append(argv, "--config="+h.Machine.CommandPath(h.Machine.Path(ConfigPath)))
 	}
 	if err := h.forgetRun(ctx); err != nil {
 		return err

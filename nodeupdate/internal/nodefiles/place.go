@@ -118,8 +118,5 @@ func (n *Node) imageThatManages(paths []string) string {
 
 // hostPath is a path of the node as the host's programs see it.
 func (n *Node) hostPath(name string) string {
-	if n.machine.Enter {
-		return name
-	}
-	return n.machine.Path(name)
+	return n.machine.CommandPath(n.machine.Path(name))
 }

@@ -9,10 +9,8 @@ import (
 	"github.com/nodekiln/kiln/internal/kubeversion"
 )
 
-const (
-	// VersionPoll is how old the API servers' versions may be when a plan uses them.
-	VersionPoll = 10 * time.Second
-)
+// VersionPoll is how old the API servers' versions may be when a plan uses them.
+const VersionPoll = 10 * time.Second
 
 // nextKubelet is the version of the target's kubelet, once the node has staged that. Where
 // the daemon cannot tell, the image's package does.

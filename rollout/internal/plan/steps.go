@@ -176,11 +176,11 @@ func (p *planner) awaitSwitch(s *slot) {
 			s.message = n.problem()
 		}
 	}
-	switch {
+	switch whyNot := p.whyNotToReboot(s); {
 	case n.is(mcv1.PhaseDone) && n.rejoined():
 		p.beginSoak(s)
-	case p.whyNotToReboot(s) != "":
-		p.cancel(s, p.whyNotToReboot(s))
+	case whyNot != "":
+		p.cancel(s, whyNot)
 	case n.is(mcv1.PhaseBlocked):
 		p.awaitBlocked(s)
 	case n.is(mcv1.PhaseStaged) && (n.Reason == mcv1.NodeReasonNotCordoned || n.Reason == mcv1.NodeReasonOrderSpent):

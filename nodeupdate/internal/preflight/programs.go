@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
@@ -29,6 +30,7 @@ var programDirs = []string{"/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/bin"
 // Lacks says which essential programs the booted deployment brings, and the node would not have with the staged one.
 func (c Checker) Lacks(status host.Status) plan.Problem {
 	var lost []string
+	booted, staged := filesOf(status.Booted.Tree), filesOf(status.Staged.Tree)
 	for _, essential := range essentials {
 		var gone []string
 		var remains bool
@@ -36,8 +38,8 @@ func (c Checker) Lacks(status host.Status) plan.Problem {
 			var had, has bool
 			for _, dir := range programDirs {
 				name := path.Join(dir, program)
-				brought := brings(status.Booted.Tree, name)
-				had, has = had || brought, has || brings(status.Staged.Tree, name) || !brought && c.inVar(name)
+				brought := booted.brings(name)
+				had, has = had || brought, has || staged.brings(name) || !brought && c.inVar(name)
 			}
 			if remains = remains || has; had && !has {
 				gone = append(gone, program)
@@ -68,11 +70,12 @@ func (c Checker) LiveLayered(status host.Status) plan.Problem {
 	if status.Staged == nil || status.Staged.Tree == "" || len(host.ReadOrigin(status.Staged.Tree).LayeredPackages()) == 0 {
 		return plan.Problem{}
 	}
+	booted, staged := filesOf(status.Booted.Tree), filesOf(status.Staged.Tree)
 	for _, essential := range essentials {
 		for _, program := range essential.programs {
 			for _, dir := range programDirs {
 				name := path.Join(dir, program)
-				if _, runs := lookUp(c.Machine.Path("/"), name); runs && brings(status.Staged.Tree, name) && !brings(status.Booted.Tree, name) {
+				if _, runs := lookUp(c.Machine.Path("/"), name); runs && staged.brings(name) && !booted.brings(name) {
 					return plan.Problem{Reason: mcv1.NodeReasonLayeredPackages, Message: name +
 						" was layered live, and no deployment that the node could return to has it; reboot the node once"}
 				}
@@ -82,13 +85,23 @@ func (c Checker) LiveLayered(status host.Status) plan.Problem {
 	return plan.Problem{}
 }
 
-// brings says whether a deployment has a file, or has a config that puts it under /var.
-func brings(tree, name string) bool {
-	resolved, exists := lookUp(tree, name)
+// files are a deployment's. The list of its managed paths may be long, and is read at most once.
+type files struct {
+	tree  string
+	image func() (*format.Image, error)
+}
+
+func filesOf(tree string) files {
+	return files{tree, sync.OnceValues(func() (*format.Image, error) { return format.ReadImage(tree) })}
+}
+
+// brings says whether the deployment has a file, or has a config that puts it under /var.
+func (f files) brings(name string) bool {
+	resolved, exists := lookUp(f.tree, name)
 	if exists || !strings.HasPrefix(resolved, "/var/") {
 		return exists
 	}
-	image, err := format.ReadImage(tree)
+	image, err := f.image()
 	return err == nil && slices.ContainsFunc(image.Paths, func(managed format.Path) bool { return managed.Path == resolved })
 }
 

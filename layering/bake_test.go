@@ -20,7 +20,7 @@ import (
 )
 
 // goldenDigest changes only with the layer format. When it changes, every node of every user reboots.
-const goldenDigest = "sha256:a6b39faca7c850990f427f53d41443d54dcd755a8cc7144d7b6851ac5ee25923"
+const goldenDigest = "sha256:0ec5046ef7bacb7ddde0708ccfdbd12e3810e8c581a35afa4a8d5887de1a9a04"
 
 func TestGoldenDigest(t *testing.T) {
 	config := everything("<&>\u2028\b\f\x7f é")

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/nodekiln/kiln/layering/format"
 	"github.com/nodekiln/kiln/test/kit/tools"
 )
@@ -123,6 +125,41 @@ func TestFilesThatCameWithTheImageAreRecordedAtOnce(t *testing.T) {
 				}
 			}
 			return strings.Count(describe(n.dir+"/syncs"), "\n")
+		}
+		if few, more := syncs("/etc/few", 2), syncs("/etc/more", 20); few != more {
+			t.Errorf("%d syncs for 2 files, and %d for 20", few, more)
+		}
+	})
+}
+
+func TestFilesThatChangedWithTheImageAreRecordedAtOnce(t *testing.T) {
+	asRoot(t, func(n *node) {
+		n.standIn("sync", `echo >>"$dir/syncs"`)
+		syncs := func(dir string, count int) int {
+			version := func(contents string) format.Config {
+				config := files()
+				for i := range count {
+					config.Files = append(config.Files, file(fmt.Sprint(dir, "/", i), contents))
+				}
+				return config
+			}
+			n.write(dir+"/0", "the node's own")
+			n.apply(n.tree(version("old")))
+			from := n.tree(version("new"))
+			for _, etc := range []string{"/etc", "/usr/etc"} { // as ostree leaves them
+				tools.Run(t, "cp", "-a", from.dir+dir, n.path(etc))
+			}
+			check(t, os.Remove(n.dir+"/syncs"))
+			n.apply(from)
+			total := strings.Count(describe(n.dir+"/syncs"), "\n")
+			for _, f := range version("new").Files {
+				if record := describe(n.path(format.Records(f.Path)[0])); !strings.Contains(record, digest.FromString("new").Encoded()) {
+					t.Errorf("the record of %s is %q", f.Path, record)
+				}
+			}
+			n.apply(n.tree(files()))
+			n.expect(map[string]string{dir + "/0": "the node's own", dir + "/1": missing})
+			return total
 		}
 		if few, more := syncs("/etc/few", 2), syncs("/etc/more", 20); few != more {
 			t.Errorf("%d syncs for 2 files, and %d for 20", few, more)

@@ -63,9 +63,13 @@ other_deployments() (
 # needs_only_a_record tells whether take_path would keep nothing for $id at $path, which holds what its line says,
 # and came with the image or from Ignition.
 needs_only_a_record() {
-	for kept in "node/placed/$id" "placed/$id" "original/$id" "original/$id.displaced" "original/$id.parent"; do
-		if exists "$state/$kept"; then return 1; fi
-	done
+	if exists "$state/node/placed/$id" || exists "$state/original/$id.displaced"; then return 1; fi
+	# What was kept when the path was first taken stays, as long as its kind does.
+	if exists "$state/placed/$id"; then
+		IFS=' ' read -r _ _ was _ <"$state/placed/$id" && [ "${line#"$id $zone $was "}" != "$line" ]
+		return
+	fi
+	if exists "$state/original/$id" || exists "$state/original/$id.parent"; then return 1; fi
 	for etc in $others; do
 		if exists "$root/$etc${path#/etc}" && [ ! -e "$root/$etc/.kiln/placed/$id" ]; then return 1; fi
 	done
@@ -76,7 +80,7 @@ needs_only_a_record() {
 	[ -z "$parent" ]
 }
 
-# record_arrivals records, with one sync for all, the new files and links that are in place already.
+# record_arrivals records, with one sync for all, the new and changed files and links that are in place already.
 # It fails if there are none.
 record_arrivals() (
 	[ -n "$unequal" ] && arrivals=$(listed "$unequal" | grep -E '^[^ ]* [a-z]* (file|symlink) ') || exit

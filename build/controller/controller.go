@@ -36,7 +36,7 @@ type Options struct {
 }
 
 // controller gives each pool a worker for as long as the pool's inputs stay the same.
-// Only workers contact registries, so no pool waits for another.
+// Only workers contact registries, so no pool waits for another, but for the budget of large configs.
 type controller struct {
 	client  client.Client
 	live    client.Reader
@@ -45,6 +45,7 @@ type controller struct {
 	options Options
 	stages  stageRunner
 	workers *workers
+	budget  *budget
 	keys    keyCache
 }
 
@@ -52,7 +53,7 @@ type controller struct {
 func Setup(mgr manager.Manager, options Options) error {
 	c := &controller{
 		client: mgr.GetClient(), live: mgr.GetAPIReader(), cache: mgr.GetCache(), events: mgr.GetEventRecorder("kiln-build"),
-		options: options, workers: newWorkers(),
+		options: options, workers: newWorkers(), budget: newBudget(budgetBytes),
 	}
 	everyPool := handler.EnqueueRequestsFromMapFunc(c.everyPool)
 	changed := ctrlbuilder.WithPredicates(predicate.GenerationChangedPredicate{})

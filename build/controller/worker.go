@@ -12,7 +12,6 @@ import (
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
 	"github.com/nodekiln/kiln/build"
 	"github.com/nodekiln/kiln/layering/format"
-	"github.com/nodekiln/kiln/render"
 )
 
 // worker brings a pool's image up to date with one version of its inputs. What it does next is decided by its state.
@@ -21,6 +20,8 @@ type worker struct {
 	*inputs
 	// signedBase spares each poll the downloads for a base that has been verified. Every build verifies its base again.
 	signedBase imageref.Ref
+	// release gives back the budget that the config of the present attempt holds.
+	release func()
 }
 
 func (w *worker) run(ctx context.Context) {
@@ -29,8 +30,13 @@ func (w *worker) run(ctx context.Context) {
 	if !w.checkPin(ctx) {
 		pin.Go(func() { w.retryPin(ctx) })
 	}
+	w.release = func() {}
+	defer func() { w.release() }()
 	for current := state(firstAttempt(failed{})); current != nil && ctx.Err() == nil; {
 		current = w.step(ctx, current)
+		if _, holdsConfig := current.(building); !holdsConfig {
+			w.release()
+		}
 	}
 }
 
@@ -53,7 +59,7 @@ func (s resolving) run(ctx context.Context, w *worker) state {
 	if !w.builds() || w.rendered == nil {
 		return w.orError(ctx, idle{}, s.attempts, nil, w.reportIdle(ctx))
 	}
-	request, repository, err := w.request()
+	request, repository, err := w.request(ctx)
 	if err != nil {
 		return w.afterError(ctx, s.attempts, nil, err)
 	}
@@ -171,20 +177,22 @@ func sleep(ctx context.Context, duration time.Duration) {
 }
 
 // request is the build that the inputs ask for, without its base and its tag.
-func (w *worker) request() (request build.Request, repository string, err error) {
+func (w *worker) request(ctx context.Context) (request build.Request, repository string, err error) {
 	request = build.Request{
 		Pool: w.pool.Name, Config: new(format.Config), Containerfiles: w.osConfig.Spec.Containerfile, Extensions: w.config.Spec.Extensions,
 		KeepTag: true, SBOM: true, StageArchitectures: w.inputs.architectures,
 	}
 	request.BasePolicy = build.BasePolicy(w.config.Spec.Signing)
-	var problems [5]error
+	var problems [4]error
 	repository, problems[0] = w.repository()
 	request.Pull, problems[1] = w.pull()
 	request.Push, problems[2] = w.push()
 	request.SigningKey, problems[3] = w.keys.get(w.inputs)
-	*request.Config, problems[4] = render.Decode(w.rendered)
 	if err := cmp.Or(problems[:]...); err != nil {
 		return request, "", build.InputError(err)
+	}
+	if *request.Config, w.release, err = w.budget.decode(ctx, w.rendered); err != nil {
+		return request, "", cmp.Or(ctx.Err(), build.InputError(err))
 	}
 	return request, repository, nil
 }

@@ -15,9 +15,6 @@ import (
 
 	kilnv1 "github.com/nodekiln/kiln/api/kiln/v1alpha1"
 	mcv1 "github.com/nodekiln/kiln/api/machineconfiguration/v1"
-	"github.com/nodekiln/kiln/build"
-	"github.com/nodekiln/kiln/build/registry"
-	"github.com/nodekiln/kiln/internal/access"
 	"github.com/nodekiln/kiln/internal/kube"
 	"github.com/nodekiln/kiln/operator"
 	"github.com/nodekiln/kiln/test/kit/gitserver"
@@ -36,9 +33,10 @@ func limitsPart(ctx context.Context, o options, t *table) error {
 			l.git.Close()
 		}
 	}()
+	check := func(ctx context.Context) error { return l.checkImages(ctx, poolFiles+2) }
 	if err := l.run(ctx, []step{
-		{"writing the repository", l.serveRepository}, {"syncing", l.sync}, {"building", l.checkImages},
-		{"restarting the controller", l.restart}, {"checking the result", l.checkImages},
+		{"writing the repository", l.serveRepository}, {"syncing", l.sync}, {"building", check},
+		{"restarting the controller", l.restart}, {"checking the result", check},
 	}); err != nil {
 		return err
 	}
@@ -100,47 +98,14 @@ func (l *limits) awaitSources(ctx context.Context) error {
 
 // restart has one process do all at once: it syncs every source, renders every pool, and builds it on a new base.
 func (l *limits) restart(ctx context.Context) error {
-	before, err := l.awaitPools(ctx, "the pools", func(*mcv1.MachineConfigPool) bool { return true })
-	if err != nil {
-		return err
-	}
-	l.stopController()
-	for _, pool := range l.pools {
-		// A source's status follows its spec only once it has been synced again.
-		if err := l.patch(ctx, &kilnv1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: pool}}, `{"spec": {"ref": {"branch": "main"}}}`); err != nil {
-			return err
+	if err := l.restartOnNewBase(ctx, func() (err error) {
+		for _, pool := range l.pools {
+			// A source's status follows its spec only once it has been synced again.
+			err = errors.Join(err, l.patch(ctx, &kilnv1.GitSource{ObjectMeta: metav1.ObjectMeta{Name: pool}}, `{"spec": {"ref": {"branch": "main"}}}`))
 		}
-	}
-	if err := errors.Join(l.pushBase(ctx, "second"), l.startController(ctx)); err != nil {
 		return err
-	}
-	if _, err := l.awaitPools(ctx, "the new base", func(pool *mcv1.MachineConfigPool) bool {
-		return pool.Status.Image.Latest != before[pool.Name].Status.Image.Latest
 	}); err != nil {
 		return err
 	}
 	return l.awaitSources(ctx)
-}
-
-// checkImages waits for each pool's image of the config from Git, and counts the files in it.
-func (l *limits) checkImages(ctx context.Context) error {
-	built, err := l.awaitPools(ctx, "the images", func(pool *mcv1.MachineConfigPool) bool {
-		config := pool.Spec.Configuration
-		return len(config.Source) == 2 && slices.ContainsFunc(pool.Status.Image.History, func(record mcv1.ImageRecord) bool {
-			return record.Image == pool.Status.Image.Latest && record.Config == config.Name
-		})
-	})
-	if err != nil {
-		return err
-	}
-	for name, pool := range built {
-		image, err := build.Describe(ctx, pool.Status.Image.Latest, registry.Settings{Access: &access.Access{Insecure: []string{l.registry.Host}}})
-		if err != nil {
-			return err
-		}
-		if files := len(image.Config.Files); files != poolFiles+2 {
-			return fmt.Errorf("the image of %s has %d of its %d files", name, files, poolFiles+2)
-		}
-	}
-	return nil
 }

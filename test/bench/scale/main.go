@@ -27,7 +27,7 @@ type options struct {
 
 // parts each add their rows to the table.
 var parts = map[string]func(context.Context, options, *table) error{
-	"daemon": daemonPart, "pods": podsPart, "limits": limitsPart, "nodes": nodesPart,
+	"daemon": daemonPart, "pods": podsPart, "limits": limitsPart, "pools": poolsPart, "nodes": nodesPart,
 }
 
 func main() {
@@ -35,7 +35,7 @@ func main() {
 	flag.IntVar(&o.small, "small", 500, "nodes in the smaller cluster")
 	flag.IntVar(&o.large, "large", 5000, "nodes in the larger cluster")
 	flag.StringVar(&o.profiles, "profiles", "", "a folder in which to save the controller's heap profile after each step")
-	chosen := flag.String("parts", "daemon,pods,limits,nodes", "the parts to run")
+	chosen := flag.String("parts", "daemon,pods,limits,pools,nodes", "the parts to run")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o, strings.Split(*chosen, ","))

@@ -57,6 +57,10 @@ func (d *daemon) observeUpgrade(ctx context.Context, seen *observation, tree str
 		seen.Disruption, seen.Actions = mcv1.DisruptionReboot, nil // a live update that fails is reverted
 	}
 	if seen.NewerKubelet = to != nil; to == nil {
+		if flag := kubeadm.RefusedFlag(d.machine, seen.stagedKubelet, managed); flag != "" && !seen.Spec.Order.Recovery {
+			seen.Upgrade = plan.Problem{Reason: mcv1.NodeReasonKubeletFlags, Message: fmt.Sprintf(
+				"kubelet %s does not start with %s, and no kubeadm will take it out of %s; remove it there", seen.stagedKubelet, flag, kubeadm.FlagsPath)}
+		}
 		return
 	}
 	if contested := kubeadm.Contested(managed); contested != "" {
@@ -95,7 +99,7 @@ func (d *daemon) upgradeTo(ctx context.Context, seen *observation) (*version.Ver
 	// A kubelet that was installed by hand is not in the deployment.
 	for _, root := range []string{seen.Host.Booted.Tree, d.machine.Path("/")} {
 		if d.versions.kubelet == nil {
-			running, err := d.askKubelet(ctx, root)
+			running, err := d.askKubelet(ctx, root, false)
 			if err != nil {
 				return nil, err
 			}

@@ -63,8 +63,17 @@ var (
 	ownEtcd134     = kubernetesImage("own-etcd", "v1.34.3", "v1.34.3", withEtcd("3.6.5-0"))
 	olderEtcd      = kubernetesImage("older-etcd", "v1.33.4", "v1.33.4", withEtcd("3.5.16-0"))
 	newerEtcd      = kubernetesImage("newer-etcd", "v1.33.4", "v1.33.4", withEtcd("3.6.5-0"))
+	ownConfig133   = kubernetesImage("own-config-1.33", "v1.33.4", "", kubeletConfig)
+	ownConfig134   = kubernetesImage("own-config-1.34", "v1.34.3", "", kubeletConfig)
+	ownConfig135   = kubernetesImage("own-config-1.35", "v1.35.1", "", kubeletConfig)
+	newerLibc      = kubernetesImage("newer-libc", `v1.33.5 ${STAGED_LIBRARIES:?GLIBC_2.99 not found}`, "")
 
-	kubernetesImages = []*testImage{image133, image134, patchRelease, withoutKubeadm, oldKubeadm, withConfig, ownEtcd134, olderEtcd, newerEtcd}
+	kubeletConfig = format.File{Path: "/var/lib/kubelet/config.yaml", Mode: 0o644, Contents: []byte("{}")}
+
+	kubernetesImages = []*testImage{
+		image133, image134, patchRelease, withoutKubeadm, oldKubeadm, withConfig, ownEtcd134, olderEtcd, newerEtcd,
+		ownConfig133, ownConfig134, ownConfig135, newerLibc,
+	}
 )
 
 // simUnits stands in for the systemd that runs kubeadm. The unit of an upgrade runs when the test says so.
@@ -103,8 +112,13 @@ func (s *sim) startUnit(argv []string) error {
 	units := &s.units
 	_, identifier, _ := strings.Cut(argv[slices.IndexFunc(argv, func(a string) bool { return strings.Contains(a, "SyslogIdentifier") })], "Identifier=")
 	command := argv[slices.Index(argv, "--")+1:]
-	program := slices.Index(command, filepath.Join(s.status.Staged.Tree, "usr/bin/kubeadm"))
-	if command[program+1] != "version" {
+	if !slices.Contains(argv, "--property=BindReadOnlyPaths="+filepath.Join(s.status.Staged.Tree, "usr")+":/usr /usr/lib/modules") {
+		s.t.Errorf("%q lacks the staged libraries", argv)
+	}
+	if fault := s.faults[command[0]]; fault != nil {
+		return fault
+	}
+	if program := slices.Index(command, filepath.Join(s.status.Staged.Tree, "usr/bin/kubeadm")); program >= 0 && command[program+1] != "version" {
 		units.started = append(units.started, strings.Join(command[program+1:], " "))
 	}
 	if slices.Contains(argv, "--wait") {
@@ -122,7 +136,7 @@ func (s *sim) execute(identifier string, argv []string) error {
 	for _, argument := range argv[1:] {
 		command.Args = append(command.Args, strings.ReplaceAll(argument, "$$", "$"))
 	}
-	command.Env = append(os.Environ(), "KILN_ROOT="+s.root)
+	command.Env = append(os.Environ(), "KILN_ROOT="+s.root, "STAGED_LIBRARIES=yes")
 	output, err := command.CombinedOutput()
 	s.units.journal = map[string]string{identifier: string(output)}
 	return err
@@ -270,6 +284,63 @@ func TestKubeadmsFailureStopsTheNodeUntilARetry(t *testing.T) {
 	s.finishKubeadm()
 	s.expect(mcv1.PhaseRebooting, "", "rebooting into")
 	s.wantKubeadm("upgrade node", "upgrade node")
+}
+
+func TestAnImageThatComesWhileKubeadmRunsDoesNotHideItsFailure(t *testing.T) {
+	t.Parallel()
+	for _, image := range []*testImage{withConfig, image133} {
+		for _, offline := range []bool{false, true} {
+			s := newWorker(t, image133)
+			s.write("failure", "error: etcd cluster is not healthy")
+			s.approveUpgrade(image134)
+			s.offline = offline
+			s.desire(image, mcv1.ActionStage)
+			s.finishKubeadm()
+			s.settle()
+			s.offline = false
+			for range 2 {
+				s.expect(mcv1.PhaseFailed, mcv1.NodeReasonKubeadmFailed, "not healthy")
+				s.restart()
+			}
+			s.desire(image134, mcv1.ActionStage, attempt("2"))
+			s.expect(mcv1.PhaseStaged, "")
+			s.wantKubeadm("upgrade node")
+		}
+	}
+}
+
+func TestARollbackGoesAheadOfKubeadmsFailure(t *testing.T) {
+	t.Parallel()
+	s := newWorker(t, image133)
+	s.write("failure", "error: etcd cluster is not healthy")
+	s.approveUpgrade(image134)
+	s.desire(image133, mcv1.ActionStage, recovery)
+	s.finishKubeadm()
+	if failure := s.expect(mcv1.PhaseDone, "").LastFailure; failure == nil || !strings.Contains(failure.Message, "not healthy") {
+		t.Errorf("the last failure is %+v", failure)
+	}
+}
+
+func TestTheStagedKubeletHasItsOwnLibraries(t *testing.T) {
+	t.Parallel()
+	s := newWorker(t, image133)
+	s.desire(newerLibc, mcv1.ActionStage)
+	if got := s.expect(mcv1.PhaseStaged, "").StagedKubeletVersion; got != "v1.33.5" {
+		t.Errorf("the staged kubelet is %q", got)
+	}
+}
+
+func TestAFlagThatNoKubeadmWillRemoveBlocksTheKubeletThatRefusesIt(t *testing.T) {
+	t.Parallel()
+	s := newWorker(t, image133)
+	s.write(kubeadm.FlagsPath, `KUBELET_KUBEADM_ARGS="--pod-infra-container-image=registry.invalid/pause:3.10"`)
+	s.update(ownConfig133)
+	s.update(ownConfig134)
+	s.desire(ownConfig135, mcv1.ActionStage)
+	s.expect(mcv1.PhaseBlocked, mcv1.NodeReasonKubeletFlags, "v1.35.1", "--pod-infra-container-image", kubeadm.FlagsPath)
+	s.write(kubeadm.FlagsPath, `KUBELET_KUBEADM_ARGS=""`)
+	s.update(ownConfig135)
+	s.wantKubeadm()
 }
 
 func TestAKubeadmThatCannotStartFails(t *testing.T) {

@@ -30,7 +30,7 @@ func (d *daemon) stagedKubelet(ctx context.Context, seen *observation) (string, 
 		return "", nil
 	}
 	if d.kubelet.image != image.Digest() {
-		version, err := d.askKubelet(ctx, seen.Host.Staged.Tree)
+		version, err := d.askKubelet(ctx, seen.Host.Staged.Tree, true)
 		if err != nil {
 			slog.Warn("the image's kubelet does not tell its version", "image", image, "error", err)
 			return "", err
@@ -40,14 +40,21 @@ func (d *daemon) stagedKubelet(ctx context.Context, seen *observation) (string, 
 	return d.kubelet.version, nil
 }
 
-func (d *daemon) askKubelet(ctx context.Context, tree string) (string, error) {
+// askKubelet gives the version of the kubelet in a tree. A staged one may need newer libraries than the host has,
+// which takes systemd, and a folder has none.
+func (d *daemon) askKubelet(ctx context.Context, tree string, staged bool) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, kubeletTimeout)
 	defer cancel()
 	program, err := d.machine.Find(tree, kubeletPaths...)
 	if program == "" {
 		return "", err
 	}
-	output, err := d.run(ctx, program, "--version")
+	var output []byte
+	if staged && d.machine.Sysroot == "" {
+		output, err = d.kubeadm().Output(ctx, tree, kubeletTimeout, program, "--version")
+	} else {
+		output, err = d.run(ctx, program, "--version")
+	}
 	if match := kubeletVersion.FindSubmatch(output); match != nil {
 		return string(match[1]), nil
 	}

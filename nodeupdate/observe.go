@@ -116,6 +116,10 @@ func (d *daemon) observeDesired(ctx context.Context, seen *observation) {
 	}
 	seen.Spec, seen.RepairRequest = d.object.Spec, d.object.Annotations[mcv1.RepairAnnotation]
 	seen.ReportedDone = d.object.Status.Phase == mcv1.PhaseDone && d.object.Status.ObservedGeneration == d.object.Generation
+	if failure := d.object.Status.LastFailure; failure != nil {
+		image, _ := imageref.Parse(failure.Image)
+		seen.ReportedFailure = store.Target{Image: image, Attempt: failure.Attempt}
+	}
 	var backoffKey string
 	if desired := seen.Spec.Order; desired != nil {
 		if image, err := imageref.Parse(desired.Image); err != nil {

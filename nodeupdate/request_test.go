@@ -72,7 +72,7 @@ func TestTheVersionOfAnImagesKubelet(t *testing.T) {
 	t.Parallel()
 	machine := host.Machine{Root: "/"}
 	tree, d := t.TempDir(), &daemon{machine: machine, run: machine.Run}
-	if version, err := d.askKubelet(t.Context(), tree); version != "" || err != nil {
+	if version, err := d.askKubelet(t.Context(), tree, false); version != "" || err != nil {
 		t.Errorf("a tree with no kubelet gives %q, %v", version, err)
 	}
 	// The link's target is the image's, and not the host's.
@@ -80,7 +80,7 @@ func TestTheVersionOfAnImagesKubelet(t *testing.T) {
 	check(t, os.Symlink("/usr/kubelet-real", filepath.Join(tree, "usr/bin/kubelet")))
 	tools.Run(t, "cp", "--dereference", must(tools.Find("kubelet")), filepath.Join(tree, "usr/kubelet-real"))
 	want := strings.Fields(tools.Run(t, "kubelet", "--version"))[1]
-	if version, err := d.askKubelet(t.Context(), tree); version != want || err != nil {
+	if version, err := d.askKubelet(t.Context(), tree, false); version != want || err != nil {
 		t.Errorf("got %q, %v; want %s", version, err, want)
 	}
 

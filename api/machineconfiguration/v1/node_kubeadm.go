@@ -14,6 +14,8 @@ const (
 	NodeReasonNoKubeadm = "NoKubeadm"
 	// NodeReasonStaticPods, in PhaseBlocked: the image's configs would bring an older etcd or API server, or undo kubeadm's work.
 	NodeReasonStaticPods = "StaticPods"
+	// NodeReasonKubeletFlags, in PhaseBlocked: the image's kubelet would refuse a flag that kubeadm once wrote.
+	NodeReasonKubeletFlags = "KubeletFlags"
 	// NodeReasonRunningKubeadm, in PhaseRebooting: the reboot follows once kubeadm has succeeded.
 	NodeReasonRunningKubeadm = "RunningKubeadm"
 	// NodeReasonKubeadmFailed, in PhaseFailed: the node was not rebooted. It says nothing against the image.

@@ -49,6 +49,20 @@ func Manages(machine host.Machine, managed []string) bool {
 	return machine.Has(FlagsPath) && Contested(managed) == ""
 }
 
+// RefusedFlag gives a flag of kubeadm's on the node with which an image's kubelet would not start, or "". managed are
+// that image's paths.
+func RefusedFlag(machine host.Machine, kubelet string, managed []string) string {
+	const flag = "--pod-infra-container-image"
+	next, _ := version.ParseGeneric(kubelet)
+	if !NewerMinor(next, version.MajorMinor(1, 34)) || slices.Contains(managed, FlagsPath) {
+		return ""
+	}
+	if flags, _ := os.ReadFile(machine.Path(FlagsPath)); !strings.Contains(string(flags), flag) {
+		return ""
+	}
+	return flag
+}
+
 // IsControlPlane says that the node runs an API server of kubeadm's.
 func IsControlPlane(machine host.Machine) bool { return machine.Has(apiServerManifest) }
 

@@ -56,16 +56,22 @@ func (h Host) await(ctx context.Context, tree string, timeout time.Duration, arg
 	if err != nil {
 		return "", err
 	}
+	output, err := h.Output(ctx, tree, timeout, append([]string{program}, arguments...)...)
+	if err != nil {
+		return "", fmt.Errorf("kubeadm %s: %w", strings.Join(arguments, " "), err)
+	}
+	return string(output), nil
+}
+
+// Output runs a program of a deployment with that deployment's libraries.
+func (h Host) Output(ctx context.Context, tree string, timeout time.Duration, command ...string) ([]byte, error) {
 	identifier := identifierOf(rand.Text()[:8])
-	err = h.start(ctx, tree, identifier, timeout, []string{"--wait", "--collect"}, append([]string{program}, arguments...))
+	err := h.start(ctx, tree, identifier, timeout, []string{"--wait", "--collect"}, command)
 	output := h.journal(ctx, identifier)
 	if err != nil && output != "" {
 		err = errors.New(lastWords(output))
 	}
-	if err != nil {
-		return "", fmt.Errorf("kubeadm %s: %w", strings.Join(arguments, " "), err)
-	}
-	return output, nil
+	return []byte(output), err
 }
 
 // start gives the program the deployment's /usr, for its libraries, and all else of the host. kubeadm checks the

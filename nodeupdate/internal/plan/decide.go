@@ -86,6 +86,7 @@ func (p *planner) recordDesired() *Decision {
 	if p.Offline || p.Target.Image.IsZero() {
 		return nil
 	}
+	p.carryKubeadmFailure()
 	if p.Record.Failure.Reason != "" && p.Record.Failure.Target != p.Target {
 		p.Record.Failure.Superseded = true
 	}

@@ -32,7 +32,9 @@ type Facts struct {
 	RepairRequest string
 	// ReportedDone says that the status is Done for the Spec's generation.
 	ReportedDone bool
-	Cordoned     bool
+	// ReportedFailure is the target of the last failure in the status.
+	ReportedFailure store.Target
+	Cordoned        bool
 	// ForeignCordon says that somebody other than the controller set the cordon.
 	ForeignCordon bool
 	// CordonID names the controller's cordon, if the Node has one.

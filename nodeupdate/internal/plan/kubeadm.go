@@ -56,12 +56,22 @@ func (p *planner) awaitKubeadm() *Decision {
 		run.Succeeded = true
 	case kubeadm.Failed:
 		p.fail(run.Target, mcv1.NodeReasonKubeadmFailed, fmt.Sprintf("kubeadm %s failed: %s", run.Command, p.KubeadmResult.Words))
+		p.Record.Failure.Superseded = false // until carryKubeadmFailure has seen it
 	case kubeadm.Absent:
 	default:
 		return p.runningKubeadm("running kubeadm " + run.Command)
 	}
 	run.RunID = ""
 	return nil
+}
+
+// carryKubeadmFailure makes a failure that nobody has seen hold for a target that came while kubeadm ran. That target was
+// no answer to it. A pin or a rollback goes ahead, since other nodes may need it.
+func (p *planner) carryKubeadmFailure() {
+	failure := &p.Record.Failure
+	if failure.Reason == mcv1.NodeReasonKubeadmFailed && !failure.Superseded && failure.Target != p.ReportedFailure && !p.Spec.Order.Recovery {
+		failure.Target = p.Target
+	}
 }
 
 func (p *planner) runningKubeadm(message string) *Decision {

@@ -165,7 +165,7 @@ func (w *world) followDesired(i int, h *host, desired plan.DesiredState) (mcv1.N
 	if h.power == shuttingDown {
 		return mcv1.PhaseRebooting, ""
 	}
-	if w.awaitKubeadm(i, h) {
+	if w.awaitKubeadm(i, h, desired) {
 		return mcv1.PhaseRebooting, mcv1.NodeReasonRunningKubeadm
 	}
 	if h.staged != image {

@@ -55,14 +55,17 @@ func (w *world) beginKubeadm(i int, h *host, desired plan.DesiredState) bool {
 	return true
 }
 
-// awaitKubeadm reports whether kubeadm still runs.
-func (w *world) awaitKubeadm(i int, h *host) bool {
+// awaitKubeadm reports whether kubeadm still runs. Its failure holds for what is desired by then, unless that is a way back.
+func (w *world) awaitKubeadm(i int, h *host, latest plan.DesiredState) bool {
 	switch desired := w.running[i]; {
 	case !desired.IsSet():
 		return false
 	case w.now.Before(h.due):
 		return true
 	case w.kubeadmFails[i]:
+		if latest.IsSet() && !latest.Recovery {
+			desired = latest
+		}
 		h.failed, h.failure = key(desired), mcv1.NodeReasonKubeadmFailed
 	default:
 		w.upgraded[i], w.succeeded[i] = desired.KubernetesVersion, desired

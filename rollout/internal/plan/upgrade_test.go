@@ -218,6 +218,23 @@ func TestAFailureOfKubeadmStopsTheUpgradeUntilARetry(t *testing.T) {
 	}
 }
 
+func TestAFailureOfKubeadmStopsAnImageThatCameWhileItRan(t *testing.T) {
+	s := kubeadmCluster(t)
+	s.kubeadmFails[4] = true
+	s.allow(34)
+	s.newKubelet(34, boots)
+	s.until("kubeadm", func() bool { return len(s.kubeadmRuns) > 0 })
+	s.applyConfig("shared", boots, allPools...)
+	s.wait(2 * time.Hour)
+	s.wantWaiting(masterPool, mcv1.NodeReasonKubeadmFailed, "kubeadm failed on node n4")
+	if len(s.kubeadmRuns) != 1 || s.tally["ImageRejected"] > 0 || s.node(4).Cordoned {
+		t.Fatalf("kubeadm ran on %v, with the Events %v", s.kubeadmRuns, s.tally)
+	}
+	s.kubeadmFails[4] = false
+	s.retry(masterPool)
+	s.untilNewest(allPools...)
+}
+
 func TestAFailureOfKubeadmStopsTheControlPlaneOfOtherPools(t *testing.T) {
 	s := kubeadmCluster(t)
 	s.changeNode(2, func(node *nodeObject) { node.ControlPlane = true })

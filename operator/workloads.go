@@ -55,7 +55,7 @@ func controllerDeployment(from installation) *appsv1.Deployment {
 	container.Ports = []corev1.ContainerPort{{Name: "metrics", ContainerPort: controllerMetricsPort}}
 	container.LivenessProbe = probe("/healthz", controllerHealthPort, corev1.URISchemeHTTP)
 	container.ReadinessProbe = probe("/readyz", controllerHealthPort, corev1.URISchemeHTTP)
-	container.Resources = resources("50m", "200Mi", "1Gi")
+	container.Resources = resources("50m", "160Mi", "1Gi")
 	// Most of the heap is caches that live long, and by default Go lets garbage grow as large again.
 	container.Env = append(container.Env, corev1.EnvVar{Name: "GOGC", Value: "20"}, corev1.EnvVar{Name: "GOMEMLIMIT", Value: "850MiB"})
 	return &appsv1.Deployment{ObjectMeta: objectMeta(kubeapi.ControllerName), Spec: appsv1.DeploymentSpec{

@@ -20,7 +20,7 @@ import (
 )
 
 // goldenDigest changes only with the layer format. When it changes, every node of every user reboots.
-const goldenDigest = "sha256:0ec5046ef7bacb7ddde0708ccfdbd12e3810e8c581a35afa4a8d5887de1a9a04"
+const goldenDigest = "sha256:d4a7008a438882f9e0825512a7353397f1a3ccc9442d3b497460996c470eafc5"
 
 func TestGoldenDigest(t *testing.T) {
 	config := everything("<&>\u2028\b\f\x7f é")

@@ -43,10 +43,11 @@ expires() {
 		return 0
 	fi
 	# Seconds are counted, because the clock may be set at any time during a boot.
-	waited=0
-	while [ "$waited" -lt "$timeout" ]; do
-		sleep 1
-		waited=$((waited + 1))
+	left=$timeout
+	while [ "$left" -gt 0 ]; do
+		pause=$((left < 5 ? left : 5)) # each starts a program, while the node is still booting
+		sleep "$pause"
+		left=$((left - pause))
 		names_this_image "$dir/armed" || return 1
 	done
 	reason="the node did not rejoin within ${timeout}s of booting the image"

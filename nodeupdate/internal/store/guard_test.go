@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -65,7 +66,7 @@ func newGuardedHost(t *testing.T) *guardedHost {
 		h.install(name)
 	}
 	h.check(h.Save(Record{}))
-	h.check(h.Arm("new", 2500*time.Millisecond, []string{"rw", `note="a $b"`}))
+	h.check(h.Arm("new", 7500*time.Millisecond, []string{"rw", `note="a $b"`}))
 	return h
 }
 
@@ -105,8 +106,10 @@ func (h *guardedHost) boot(want ...string) (seconds int) {
 	var calls []string
 	for call := range strings.Lines(strings.ReplaceAll(string(log), h.root, "")) {
 		looks := func(prefix string) bool { return strings.HasPrefix(call, prefix) }
-		if looks("sleep") {
-			seconds++
+		if pause, sleeps := strings.CutPrefix(strings.TrimSpace(call), "sleep "); sleeps {
+			slept, err := strconv.Atoi(pause)
+			h.check(err)
+			seconds += slept
 		} else if !slices.ContainsFunc([]string{"sync", "systemctl is-", "systemctl list-", "ostree admin status", "ostree admin --help"}, looks) {
 			calls = append(calls, strings.TrimSpace(call))
 		}
@@ -138,10 +141,10 @@ const setDefault, reboot = "ostree admin set-default 1", "systemctl reboot"
 
 func TestGuardReturnsOnceAndSaysWhy(t *testing.T) {
 	h := newGuardedHost(t)
-	if seconds := h.boot(setDefault, reboot); seconds != 3 {
-		t.Errorf("it waited %d s for 2.5 s", seconds)
+	if seconds := h.boot(setDefault, reboot); seconds != 8 {
+		t.Errorf("it waited %d s for 7.5 s", seconds)
 	}
-	h.want(GuardReturned, "within 3s", "kubelet.service was inactive (masked)", "NetworkManager.service had failed")
+	h.want(GuardReturned, "within 8s", "kubelet.service was inactive (masked)", "NetworkManager.service had failed")
 	h.boot() // as if the boot loader had chosen the new image again
 }
 
@@ -171,7 +174,7 @@ func TestGuardLeavesAConfirmedImageAlone(t *testing.T) {
 func TestGuardStopsWhenConfirmedWhileItWaits(t *testing.T) {
 	h := newGuardedHost(t)
 	h.write("hook", `case $call in sleep*) rm -f "$KILN_ROOT/var/lib/kiln/guard/armed" ;; esac`)
-	if seconds := h.boot(); seconds != 1 {
+	if seconds := h.boot(); seconds != 5 {
 		t.Errorf("it waited %d s", seconds)
 	}
 	h.want("")

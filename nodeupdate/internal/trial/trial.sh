@@ -58,13 +58,23 @@ booted() {
 	ostree admin status | sed -n -E 's|^\* ([^ ]+) ([0-9a-f]{64}\.[0-9]+).*|\1/\2|p' | grep .
 }
 
-# field ENTRY KEY prints the values of a key in a boot entry.
-field() { sed -n "s/^$2 //p" "$1"; }
-
-# deployment_of ENTRY prints its deployment as OS/CHECKSUM.SERIAL. It needs no program that may fail late in a shutdown.
-deployment_of() {
-	link=$(field "$1" options | tr ' ' '\n' | sed -n 's/^ostree=//p')
-	[ -z "$link" ] || readlink -f "$root/sysroot$link" | sed -E 's|.*/([^/]+)/deploy/([^/]+)$|\1/\2|'
+# read_entry FILE sets $title, $linux, $options, $initrd and $devicetree, and $deployment as OS/CHECKSUM.SERIAL.
+# It needs no program, as one may fail late in a shutdown, and the node is out of service meanwhile.
+read_entry() {
+	title='' linux='' options='' initrd='' devicetree='' deployment=''
+	while IFS= read -r line || [ -n "$line" ]; do
+		case $line in
+		'title '*) title=${line#* } ;;
+		'linux '*) linux=${line#* } ;;
+		'options '*) options=${line#* } ;;
+		'initrd '*) initrd="$initrd ${line#* }" ;;
+		'devicetree '*) devicetree=${line#* } ;;
+		esac
+	done <"$1"
+	link=" $options" && link=${link##* ostree=}
+	if [ "$link" != " $options" ] && directory=$(cd -P "$root/sysroot${link%% *}" && pwd); then
+		os=${directory%/deploy/*} && deployment=${os##*/}/${directory##*/}
+	fi
 }
 
 # first_entry prints the file of the entry that boots by default. ostree ends each title with its place.
@@ -99,47 +109,47 @@ remove_hook() {
 	[ -s "$file" ] || rm "$file"
 }
 
-# load_commands ENTRY prints what GRUB does for the entry, and adds the arguments that reset a machine whose kernel
+# load_commands prints what GRUB does for the entry that was read, and adds the arguments that reset a machine whose kernel
 # or initramfs gives up. One that the entry has stays as it is. As in the entry, GRUB expands variables in the values.
 load_commands() {
-	options=$(field "$1" options) reset=
+	reset=
 	for argument in panic=10 rd.shell=0 rd.emergency=reboot rd.timeout=300; do
 		case " $options " in
 		*" ${argument%=*}="* | *" ${argument%=*} "*) ;;
 		*) reset="$reset$argument " ;;
 		esac
 	done
-	printf '%s\n' load_video 'set gfxpayload=keep' 'insmod gzio' "if linux (\$root)$(field "$1" linux) ${reset}kiln.trial $options" 'then'
+	printf '%s\n' load_video 'set gfxpayload=keep' 'insmod gzio' "if linux (\$root)$linux ${reset}kiln.trial $options" 'then'
 	ends='fi'
-	for command in initrd devicetree; do
-		files=$(field "$1" $command | tr '\n' ' ')
-		[ -n "$files" ] || continue
-		printf '%s\n' "if $command $files" 'then'
+	for command in ${initrd:+"initrd$initrd"} ${devicetree:+"devicetree $devicetree"}; do
+		printf '%s\n' "if $command" 'then'
 		ends="$ends; fi"
 	done
 	# Fedora's GRUB gives an entry without a device tree the one that grubenv names, and boots whether or not that loads.
-	if [ -z "$(field "$1" devicetree)" ]; then
-		printf 'if [ -n "$devicetree" ]; then devicetree "%s/$devicetree"; fi\n' "$(field "$1" linux | sed 's|/[^/]*$||')"
+	if [ -z "$devicetree" ]; then
+		printf 'if [ -n "$devicetree" ]; then devicetree "%s/$devicetree"; fi\n' "${linux%/*}"
 	fi
 	printf '%s\n' boot "$ends"
 }
 
 arm() {
-	new=$(first_entry)
-	to=$(deployment_of "$new")
-	# Finalization has failed, or the deployment was locked.
-	[ "$to" != "$from" ] || return 0
 	previous=
 	for entry in "$boot"/loader/entries/*.conf; do
-		[ "$(deployment_of "$entry")" != "$from" ] || previous=$(field "$entry" title)
+		read_entry "$entry"
+		[ "$deployment" != "$from" ] || previous=$title
 	done
+	entry=$(first_entry)
+	read_entry "$entry"
+	to=$deployment
+	# Finalization has failed, or the deployment was locked.
+	[ "$to" != "$from" ] || return 0
 	if [ -z "$previous" ]; then
 		echo "the boot menu has no entry for $from" >&2
 		return 1
 	fi
-	load_commands "$new" >"$boot/loader/kiln-trial-entry.cfg"
+	load_commands >"$boot/loader/kiln-trial-entry.cfg"
 	{
-		printf 'set kiln_kernel=%s\n' "$(quote "$(field "$new" linux)")"
+		printf 'set kiln_kernel=%s\n' "$(quote "$linux")"
 		# To GRUB a single > leads into a submenu.
 		printf 'set kiln_previous=%s\n' "$(quote "$(printf %s "$previous" | sed 's/>/>>/g')")"
 		cat "$root/var/lib/kiln/trial/grub.cfg"
@@ -155,7 +165,7 @@ settle() {
 		prepared | armed) finish skipped ;;
 		*) finish off ;;
 		esac
-	elif [ -e "$boot/loader/kiln-trial.cfg" ] && [ "$(deployment_of "$(first_entry)")" = "$to" ]; then
+	elif [ -e "$boot/loader/kiln-trial.cfg" ] && entry=$(first_entry) && read_entry "$entry" && [ "$deployment" = "$to" ]; then
 		# In other states a person or greenboot chose this deployment, and the trial goes on at the next boot.
 		case $state in
 		# Unlike a change of order, this replaces /boot/loader, and so ends the trial in the same step. The state stays for kilnd.
